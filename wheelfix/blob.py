@@ -1,0 +1,80 @@
+"""Bytes that are read in pieces, so that no file has to fit in memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+CHUNK_SIZE = 1 << 20
+
+
+class Blob(Protocol):
+    size: int
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return `size` bytes from `offset`, or fewer at the end."""
+
+
+class MemoryBlob:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.size = len(data)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._data[offset : offset + size]
+
+
+class FileBlob:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.size = path.stat().st_size
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._path.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+
+class Window:
+    """The part of another blob from `start` to `stop`."""
+
+    def __init__(self, blob: Blob, start: int, stop: int) -> None:
+        self._blob = blob
+        self._start = start
+        self.size = max(0, min(stop, blob.size) - start)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._blob.read(self._start + offset, max(0, min(size, self.size - offset)))
+
+
+class Joined:
+    """Several blobs, end to end."""
+
+    def __init__(self, *parts: Blob | bytes) -> None:
+        self._parts = [MemoryBlob(part) if isinstance(part, bytes) else part for part in parts]
+        self.size = sum(part.size for part in self._parts)
+
+    def read(self, offset: int, size: int) -> bytes:
+        pieces = []
+        for part in self._parts:
+            if size > 0 and offset < part.size:
+                pieces.append(part.read(offset, size))
+                size -= len(pieces[-1])
+            offset = max(0, offset - part.size)
+        return b"".join(pieces)
+
+
+def chunks(blob: Blob, chunk_size: int = CHUNK_SIZE) -> Iterator[bytes]:
+    for offset in range(0, blob.size, chunk_size):
+        yield blob.read(offset, chunk_size)
+
+
+def contains(blob: Blob, needle: bytes) -> bool:
+    return any(
+        needle in blob.read(offset, CHUNK_SIZE + len(needle))
+        for offset in range(0, blob.size, CHUNK_SIZE)
+    )
+
+
+def save(blob: Blob, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(chunks(blob))

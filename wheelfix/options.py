@@ -1,0 +1,33 @@
+"""What the user asked for. Each field is the command-line option of the same name."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    installed: bool = False
+    python: StrPath | None = None
+    wheel_dir: StrPath | None = None
+    dry_run: bool = False
+    strict: bool = False
+    jobs: int | None = None
+
+    exclude: Sequence[str] = ()
+    siblings: Sequence[StrPath] = ()  # --with
+    add_rpath: Sequence[str] = ()  # each GLOB=ENTRY
+    keep_rpath: Sequence[str] = ()
+    replace_signature: bool = False
+
+    load_test: bool = False
+    test_command: str | None = None
+    load_timeout: float = 120
+
+    bundle: bool = False
+    plat: str | None = None
+    only_plat: bool = False
+    strip: bool = False
+    require_archs: str | None = None

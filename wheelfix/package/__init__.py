@@ -1,0 +1,1 @@
+"""Files and their install paths: wheels and installed distributions behind one interface."""

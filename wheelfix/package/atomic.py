@@ -1,0 +1,61 @@
+"""Write a new file, sync, rename.
+
+Writing in place would reach uv's cache through its hard links, and macOS would check the new
+pages against the signature that it cached for the old inode.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wheelfix.blob import Blob, MemoryBlob, save
+
+
+@contextmanager
+def temporary_beside(destination: Path) -> Iterator[Path]:
+    """A hidden name on the same file system, which no `*.whl` or `*` matches."""
+    path = destination.with_name(f".wheelfix-{os.urandom(6).hex()}.tmp")
+    try:
+        yield path
+    finally:
+        with suppress(OSError):
+            path.unlink()
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    status = source.stat()
+    if hasattr(os, "chown"):
+        with suppress(OSError):  # only root may give a file away
+            os.chown(target, status.st_uid, status.st_gid)
+    target.chmod(stat.S_IMODE(status.st_mode))
+
+
+def replace(written: Path, destination: Path) -> None:
+    sync(written)
+    if destination.exists():
+        copy_permissions(destination, written)
+    os.replace(written, destination)
+    sync_folder(destination.parent)
+
+
+def write(destination: Path, content: Blob | bytes) -> None:
+    with temporary_beside(destination) as path:
+        save(MemoryBlob(content) if isinstance(content, bytes) else content, path)
+        replace(path, destination)

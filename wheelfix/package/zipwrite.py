@@ -1,0 +1,132 @@
+"""A zip writer that copies untouched members byte for byte and deflates the rest in parallel."""
+
+import struct
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from typing import BinaryIO
+
+from zlib_ng import zlib_ng
+
+from wheelfix.blob import Blob, Window, chunks
+from wheelfix.package import zipformat as fmt
+from wheelfix.package.zipformat import Member
+from wheelfix.package.zipread import ZipReader
+
+_LEVEL = 6
+# A fixed piece size makes the output the same on any number of threads.
+_PIECE_SIZE = 256 << 10
+_PIECES_IN_FLIGHT = 32
+_DICTIONARY_SIZE = 32 << 10
+_EMPTY_FINAL_BLOCK = b"\x03\x00"
+
+_DEFLATE_VERSION = 20
+_ZIP64_VERSION = 45
+# Java and others read the 32-bit fields as signed, so go wide early, as Python's zipfile does.
+_ZIP64_FROM = 1 << 31
+
+
+class ZipWriter:
+    def __init__(self, file: BinaryIO, pool: Executor) -> None:
+        self._file = file
+        self._pool = pool
+        self._directory: list[bytes] = []
+
+    def copy(self, source: ZipReader, member: Member) -> None:
+        self._directory.append(_central_header(member, self._file.tell()))
+        self._file.writelines(chunks(Window(source.archive, *source.span(member))))
+
+    def add(self, like: Member, content: Blob, timestamp: int | None) -> None:
+        """Write `content` with the name, mode and (unless given) time of the member `like`."""
+        offset = self._file.tell()
+        member = like._replace(
+            needs_version=_DEFLATE_VERSION,
+            flags=like.flags & fmt.FLAG_UTF8,
+            method=fmt.DEFLATED,
+            size=content.size,
+            extra=b"",
+        )
+        if timestamp is not None:
+            member = fmt.stamped(member, timestamp)
+        self._file.write(_local_header(member))
+
+        start = self._file.tell()
+        crc = 0
+        for piece, packed in self._deflate(content):
+            crc = zlib_ng.crc32(piece, crc)
+            self._file.write(packed.result())
+        self._file.write(_EMPTY_FINAL_BLOCK)
+        stop = self._file.tell()
+
+        member = member._replace(crc=crc, packed_size=stop - start)
+        self._file.seek(offset)
+        self._file.write(_local_header(member))
+        self._file.seek(stop)
+        self._directory.append(_central_header(member, offset))
+
+    def finish(self, comment: bytes) -> None:
+        start = self._file.tell()
+        self._file.writelines(self._directory)
+        stop = self._file.tell()
+        count, size = len(self._directory), stop - start
+        if count >= 0xFFFF or stop >= _ZIP64_FROM:
+            self._file.write(
+                fmt.END64.pack(
+                    fmt.END64_MAGIC, fmt.END64.size - 12, _ZIP64_VERSION, _ZIP64_VERSION, 0, 0,
+                    count, count, size, start,
+                )
+            )  # fmt: skip
+            self._file.write(fmt.END64_LOCATOR.pack(fmt.END64_LOCATOR_MAGIC, 0, stop, 1))
+            count, start = min(count, 0xFFFF), min(start, fmt.SEE_ZIP64)
+        self._file.write(fmt.END.pack(fmt.END_MAGIC, 0, 0, count, count, size, start, len(comment)))
+        self._file.write(comment)
+
+    def _deflate(self, content: Blob) -> Iterator[tuple[bytes, Future[bytes]]]:
+        in_flight: deque[tuple[bytes, Future[bytes]]] = deque()
+        previous = b""
+        for piece in chunks(content, _PIECE_SIZE):
+            in_flight.append((piece, self._pool.submit(_deflate_piece, piece, previous)))
+            previous = piece[-_DICTIONARY_SIZE:]
+            if len(in_flight) > _PIECES_IN_FLIGHT:
+                yield in_flight.popleft()
+        yield from in_flight
+
+
+def _deflate_piece(piece: bytes, previous: bytes) -> bytes:
+    """Deflate so that pieces join into one stream: no final block, and ending on a byte."""
+    deflater = zlib_ng.compressobj(_LEVEL, wbits=fmt.RAW_DEFLATE, zdict=previous)
+    return deflater.compress(piece) + deflater.flush(zlib_ng.Z_SYNC_FLUSH)
+
+
+def _zip64_field(values: list[int]) -> bytes:
+    return struct.pack(f"<2H{len(values)}Q", fmt.EXTRA_ZIP64, 8 * len(values), *values)
+
+
+def _local_header(member: Member) -> bytes:
+    name = fmt.encode_name(member.name)
+    version, packed_size, size, extra = member.needs_version, member.packed_size, member.size, b""
+    if size >= _ZIP64_FROM:
+        extra = _zip64_field([size, packed_size])
+        version, packed_size, size = _ZIP64_VERSION, fmt.SEE_ZIP64, fmt.SEE_ZIP64
+    header = fmt.LOCAL_HEADER.pack(
+        fmt.LOCAL_MAGIC, version, member.flags, member.method, member.time, member.date,
+        member.crc, packed_size, size, len(name), len(extra),
+    )  # fmt: skip
+    return header + name + extra
+
+
+def _central_header(member: Member, offset: int) -> bytes:
+    name = fmt.encode_name(member.name)
+    version, extra = member.needs_version, member.extra
+    size, packed_size = member.size, member.packed_size
+    if max(size, packed_size, offset) >= _ZIP64_FROM:
+        version = max(version, _ZIP64_VERSION)
+        extra = _zip64_field([size, packed_size, offset]) + extra
+        size = packed_size = offset = fmt.SEE_ZIP64
+    header = fmt.CENTRAL_HEADER.pack(
+        fmt.CENTRAL_MAGIC, member.made_by, version, member.flags, member.method,
+        member.time, member.date, member.crc, packed_size, size,
+        len(name), len(extra), len(member.comment), 0,
+        member.internal_attributes, member.external_attributes, offset,
+    )  # fmt: skip
+    return header + name + extra + member.comment

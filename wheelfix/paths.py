@@ -1,0 +1,73 @@
+"""Install paths: where files lie once installed, relative to an imagined prefix.
+
+The prefix is laid out like a virtual environment's. A path with a leading slash is a place on
+the user's machine, outside it.
+"""
+
+import posixpath
+import re
+
+SITE = "lib/python3/site-packages"
+
+# A route between two schemes depends on the real prefix. purelib and platlib count as one.
+SCHEME_ROOTS = {"site": SITE, "scripts": "bin", "headers": "include", "data": ""}
+
+_VERSIONED_LIB = re.compile(r"^lib/python3\.\d+t?(?=/|$)")
+_LIBRARY_NAME = re.compile(r"\.(so(\.[^/]*)?|dylib|dll|pyd)$|\.framework/(.*/)?[^./]+$", re.I)
+
+
+def looks_like_library(path: str) -> bool:
+    return _LIBRARY_NAME.search(path) is not None
+
+
+def basename(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def unversioned(path: str) -> str:
+    """Spell `lib/python3.12` as the imagined prefix does."""
+    return _VERSIONED_LIB.sub("lib/python3", path)
+
+
+def normalise(path: str) -> str:
+    """Where a path leads if every folder on the way exists."""
+    return unversioned(posixpath.normpath(path))
+
+
+def in_site(path: str) -> str | None:
+    """The path relative to site-packages, if it lies below."""
+    return path[len(SITE) + 1 :] if path.startswith(f"{SITE}/") else None
+
+
+def steps(start: str, target: str) -> tuple[int, list[str]]:
+    """How far to go up from the folder `start`, and which folders to enter, to reach `target`."""
+    here, there = (path.split("/") if path else [] for path in (start, target))
+    shared = len(posixpath.commonprefix([here, there]))
+    return len(here) - shared, there[shared:]
+
+
+def route(origin: str, start: str, target: str) -> str:
+    """The way from `start` to `target`, spelt from the loader's word for `start`."""
+    ups, downs = steps(start, target)
+    return "/".join([origin, *[".."] * ups, *downs])
+
+
+def library_stem(name: str) -> str:
+    """`omp` for `libomp.5.dylib`."""
+    return basename(name).partition(".")[0].removeprefix("lib")
+
+
+def display(path: str) -> str:
+    if path.startswith("/"):
+        return path
+    if path == SITE:
+        return "site-packages"
+    return in_site(path) or f"<prefix>/{path}".rstrip("/")
