@@ -1,0 +1,82 @@
+"""Checksums of an ELF file's code, data and symbols that survive a correct edit and no other."""
+
+from typing import NamedTuple
+
+from zlib_ng import zlib_ng
+
+from wheelfix.binary.elf import DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, PT_LOAD, ElfFile
+from wheelfix.binary.model import decode
+from wheelfix.binary.reading import checksum, table, window
+from wheelfix.blob import Blob
+from wheelfix.errors import MalformedBinaryError
+
+SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_DYNAMIC = 0, 1, 2, 3, 6
+SHT_NOBITS, SHT_DYNSYM, SHT_VERNEED = 8, 11, 0x6FFFFFFE
+SHF_ALLOC = 2
+STT_SECTION = 3
+
+# Tables that hold names or section numbers, which an edit rewrites.
+_REWRITTEN = {SHT_NULL, SHT_SYMTAB, SHT_STRTAB, SHT_DYNAMIC, SHT_NOBITS, SHT_VERNEED}
+
+
+class _Section(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+
+
+def fingerprint(content: Blob) -> dict[str, int]:
+    elf = ElfFile(content)
+    layout = elf.layout("6I16x", "2I4Q24x")
+    sections = [
+        _Section(*row) for row in table(layout, content, elf.sections_at, elf.section_count)
+    ]
+    if elf.section_names >= len(sections):
+        raise MalformedBinaryError("it has no section headers")
+    names = sections[elf.section_names]
+
+    tags = {tag for tag, values in elf.tags.items() if values}
+    parts = {
+        "the entry point": elf.entry_point,
+        "the dynamic tags": sum(tags - {DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME}),
+        "the segment alignment": int(is_aligned(elf)),
+        "the symbol versions": len(elf.versioned_needs()),
+    }
+    for section in sorted(sections, key=lambda section: section.offset):
+        if section.type in _REWRITTEN or not section.size:
+            continue
+        name = decode(content.read(names.offset + section.name, 256).partition(b"\0")[0])
+        # What counts is what the loader maps at the section's address.
+        is_mapped = section.flags & SHF_ALLOC
+        offset = elf.offset_of(section.address) if is_mapped else section.offset
+        if section.type == SHT_DYNSYM:
+            parts["the symbols"] = _symbols(elf, offset, section.size)
+            continue
+        # Code and data must also stay where they are. Tables that only tags point to may move.
+        is_fixed = is_mapped and section.type == SHT_PROGBITS and name != ".interp"
+        seed = section.address & 0xFFFFFFFF if is_fixed else 0
+        key = f"the section {name}"
+        parts[key] = parts.get(key, 0) + checksum(window(content, offset, section.size), seed)
+    return parts
+
+
+def is_aligned(elf: ElfFile) -> bool:
+    """glibc before 2.35 wants each segment's offset and address equal, modulo its alignment."""
+    loads = [segment for segment in elf.segments if segment.type == PT_LOAD and segment.align]
+    return all((segment.offset - segment.address) % segment.align == 0 for segment in loads)
+
+
+def _symbols(elf: ElfFile, offset: int, size: int) -> int:
+    layout = elf.layout("3I2B2x", "I2B2x2Q")
+    strings = elf.strings().read(0, elf.strings().size)
+    crc = 0
+    for row in table(layout, elf.content, offset, size // layout.size):
+        name = strings[row[0] : strings.find(b"\0", row[0])]
+        info = row[3 if elf.bits == 32 else 1]
+        # These two kinds of symbol follow their section when it moves.
+        if info & 0xF != STT_SECTION and name != b"_DYNAMIC":
+            crc = zlib_ng.crc32(name + layout.pack(0, *row[1:]), crc)
+    return crc
