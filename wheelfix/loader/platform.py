@@ -1,0 +1,93 @@
+"""Which loader and architectures a package's tags promise."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from wheelfix.binary.model import Binary, Format
+
+_LINUX_TAG = re.compile(r"(many|musl|)linux(?:_\d+_\d+|\d+)?_(\w+)")
+_MACOS_TAG = re.compile(r"macosx_\d+_\d+_(\w+)")
+_ALIASES = {
+    "universal2": ["arm64", "x86_64"],
+    **{name: ["x86_64"] for name in ("intel", "fat64", "fat3", "universal")},
+    **{name: ["armv7l"] for name in ("armv6l", "armv8l")},
+    "i386": ["i686"],
+}
+
+
+class Loader(Enum):
+    GLIBC = "glibc"
+    MUSL = "musl"
+    DYLD = "dyld"
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    loader: Loader
+    archs: frozenset[str]
+
+    @property
+    def format(self) -> Format:
+        return Format.MACHO if self.loader is Loader.DYLD else Format.ELF
+
+    def other_system(self, binary: Binary) -> str:
+        """What the binary was built for, if that is not this platform's operating system."""
+        if binary.format is not self.format:
+            return "macOS" if binary.format is Format.MACHO else "an ELF system"
+        libc = _libc_of(binary)
+        if self.loader is Loader.GLIBC and any(need.name == "libc.so" for need in binary.needs):
+            return "musl or Android"
+        return binary.other_system or (libc.value if libc and libc is not self.loader else "")
+
+    def runs(self, binary: Binary) -> bool:
+        return binary.arch in self.archs and not self.other_system(binary)
+
+
+def platform_of(tags: Collection[str], binaries: Iterable[Binary] = ()) -> Platform | None:
+    """None where there is no model of the loader: Windows, `any`, and the rest."""
+    names = [tag.rpartition("-")[2] for tag in tags]
+    if macos := [match for name in names if (match := _MACOS_TAG.fullmatch(name))]:
+        return Platform(Loader.DYLD, _architectures(match[1] for match in macos))
+    linux = [match for name in names if (match := _LINUX_TAG.fullmatch(name))]
+    if not linux:
+        return None
+    families = {match[1] for match in linux} - {""}
+    if len(families) == 1:
+        is_musl = families == {"musl"}
+    else:
+        is_musl = set(filter(None, map(_libc_of, binaries))) == {Loader.MUSL}
+    archs = _architectures(match[2] for match in linux)
+    return Platform(Loader.MUSL if is_musl else Loader.GLIBC, archs)
+
+
+def can_share_environment(tags: Collection[str], others: Collection[str]) -> bool:
+    """Whether wheels with these two sets of tags could be installed side by side."""
+    return any(_tags_fit(tag, other) for tag in tags for other in others)
+
+
+def _tags_fit(tag: str, other: str) -> bool:
+    abis = {each.split("-")[1] for each in (tag, other)}
+    if len(abis - {"none", "abi3"}) > 1:
+        return False
+    if other.endswith("-any"):
+        return True
+    ours, theirs = platform_of([tag]), platform_of([other])
+    if not ours or not theirs or ours.format is not theirs.format:
+        return False
+    names_no_libc = "-linux_" in tag + other
+    return bool(ours.archs & theirs.archs) and (names_no_libc or ours.loader is theirs.loader)
+
+
+def _architectures(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(arch for name in names for arch in _ALIASES.get(name, [name]))
+
+
+def _libc_of(binary: Binary) -> Loader | None:
+    for need in binary.needs:
+        if need.name == "libc.so.6":
+            return Loader.GLIBC
+        if need.name == "libc.so" or need.name.startswith(("libc.musl-", "ld-musl-")):
+            return Loader.MUSL
+    return None

@@ -1,0 +1,150 @@
+"""A package, resolved: its files in their surroundings, with every entry point loaded."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, Edit, Kind
+from wheelfix.loader import search, siblings, system, tokens
+from wheelfix.loader.graph import Binding, Load
+from wheelfix.loader.platform import Platform
+from wheelfix.loader.siblings import Surroundings
+from wheelfix.loader.tree import Node, Origin, Tree, with_ancestors
+from wheelfix.options import Options
+from wheelfix.package.base import File
+from wheelfix.package.contents import Contents
+
+Target = tuple[str, str]  # a file's name, and the architecture within it
+
+
+class Scene:
+    """With `edits`, it is the package as it would be after them."""
+
+    def __init__(
+        self,
+        contents: Contents,
+        surroundings: Surroundings,
+        platform: Platform,
+        options: Options,
+        edits: Mapping[Target, Edit],
+    ) -> None:
+        self.contents = contents
+        self.surroundings = surroundings
+        self.platform = platform
+        self.options = options
+        self.own_folders = with_ancestors({paths.folder_of(file.path) for file in contents.files})
+
+        self.needed_names = contents.needed_names()
+        own = [
+            self._node(file, edits)
+            for file in sorted(contents.files, key=lambda file: file.path)
+            if file.name in contents.binaries or paths.basename(file.path) in self.needed_names
+        ]
+        self.native = [node for node in own if node.binaries]
+        seen = [*own, *surroundings.nodes]
+        self.tree = Tree([*seen, *self._assumed(seen)], self.own_folders | surroundings.folders)
+        self.loads = [load for arch in sorted(platform.archs) for load in self._load_all(arch)]
+
+    def with_edits(self, edits: Mapping[Target, Edit]) -> "Scene":
+        return Scene(self.contents, self.surroundings, self.platform, self.options, edits)
+
+    def binaries(self) -> Iterator[tuple[Node, Binary]]:
+        return ((node, binary) for node in self.native for binary in node.binaries)
+
+    @cached_property
+    def bindings(self) -> dict[tuple[Node, str], dict[str, list[Binding]]]:
+        """By requester and architecture, then by need: its binding in each load."""
+        found: dict[tuple[Node, str], dict[str, list[Binding]]] = {}
+        for load in self.loads:
+            for binding in load.bindings:
+                needs = found.setdefault((binding.requester, load.binary.arch), {})
+                needs.setdefault(binding.need.name, []).append(binding)
+        return found
+
+    def is_named_by(self, node: Node, request: str) -> bool:
+        """Whether the glob of an `--add-rpath GLOB=ENTRY` matches the file."""
+        glob = request.partition("=")[0]
+        names = (node.name, paths.display(node.path), node.filename)
+        return any(fnmatchcase(name, glob) for name in names)
+
+    def requested(self, node: Node, binary: Binary) -> list[str]:
+        """The entries that `--add-rpath` gives this binary."""
+        return [
+            tokens.translated(request.partition("=")[2], binary.format)
+            for request in self.options.add_rpath
+            if self.is_named_by(node, request)
+        ]
+
+    def is_kept(self, node: Node, binary: Binary, entry: str) -> bool:
+        """Whether an entry stays, whatever the rules think of it."""
+        return (
+            system.matches_any(entry, self.options.keep_rpath)
+            or entry in self.surroundings.existing_entries
+            or entry in self.requested(node, binary)
+        )
+
+    def _node(self, file: File, edits: Mapping[Target, Edit]) -> Node:
+        binaries = tuple(
+            edits[file.name, binary.arch].apply(binary)
+            if (file.name, binary.arch) in edits
+            else binary
+            for binary in self.contents.binaries.get(file.name, ())
+        )
+        linkable_as = frozenset((b.format, b.arch) for b in binaries if b.kind is Kind.LIBRARY)
+        return Node(
+            path=file.path,
+            origin=Origin.PACKAGE,
+            name=file.name,
+            scheme=file.scheme,
+            hash=file.hash,
+            binaries=binaries if any(map(self.platform.runs, binaries)) else (),
+            linkable_as=None if file.name in self.contents.malformed else linkable_as,
+        )
+
+    def _assumed(self, seen: Sequence[Node]) -> Iterator[Node]:
+        provided = {node.filename for node in seen if node.linkable_as != frozenset()}
+        unprovided = {
+            name
+            for _, binary in self.binaries()
+            for need in binary.needs
+            if (name := paths.basename(need.name)) not in provided
+            and not system.is_system_library(need.name, self.platform.loader)
+            and not system.matches_any(name, self.options.exclude)
+            and not system.LIBPYTHON.fullmatch(name)
+            and not system.apple_path(name)
+            and name not in self.surroundings.elsewhere
+        }
+        return siblings.assume(
+            self.native,
+            unprovided,
+            {paths.basename(binary.soname) for _, binary in self.binaries()},
+            self.own_folders | self.surroundings.folders,
+            self.contents.metadata.requires,
+        )
+
+    def _load_all(self, arch: str) -> Iterator[Load]:
+        """Load modules and executables, and then the libraries that those did not reach."""
+        unreached = {node: binary for node, binary in self.binaries() if binary.arch == arch}
+        roots = [n for n, b in unreached.items() if b.is_module or b.kind is not Kind.LIBRARY]
+        while unreached:
+            batch = {node: unreached[node] for node in roots or _needed_by_none(unreached)}
+            for root, binary in batch.items():
+                load = search.load(
+                    root, binary, self.tree, self.platform.loader, self.options.exclude
+                )
+                yield load
+                for node in load.nodes():
+                    unreached.pop(node, None)
+            roots = []
+
+
+def _needed_by_none(libraries: Mapping[Node, Binary]) -> list[Node]:
+    """Or, where they all need each other, the first."""
+    requesters = defaultdict(set)
+    for node, binary in libraries.items():
+        for need in binary.needs:
+            requesters[paths.basename(need.name)].add(node)
+    unneeded = [node for node in libraries if requesters[node.filename] <= {node}]
+    return unneeded or list(libraries)[:1]

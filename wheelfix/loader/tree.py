@@ -1,0 +1,93 @@
+"""The part of the file system that a loader would see once the package is installed."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, Format
+
+
+class Origin(Enum):
+    PACKAGE = "package"
+    SIBLING = "sibling"  # seen in a wheel or an environment
+    ASSUMED = "assumed"  # a sibling's file that was only inferred
+    HOST = "host"  # any other file that an installed distribution reaches
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Node:
+    path: str
+    origin: Origin
+    name: str = ""  # as our package lists it
+    scheme: str = "site"
+    hash: str = ""
+    binaries: tuple[Binary, ...] = ()  # only our own files are read that far
+    linkable_as: frozenset[tuple[Format, str]] | None = None  # None: unknown, so trusted
+    evidence: str = ""  # for a sibling's file, how we know of it
+
+    @property
+    def folder(self) -> str:
+        return paths.folder_of(self.path)
+
+    @property
+    def filename(self) -> str:
+        return paths.basename(self.path)
+
+    def binary(self, arch: str) -> Binary | None:
+        return next((binary for binary in self.binaries if binary.arch == arch), None)
+
+    def can_serve(self, requester: Binary) -> bool:
+        return self.linkable_as is None or (requester.format, requester.arch) in self.linkable_as
+
+    def is_same_as(self, other: "Node") -> bool:
+        return self.path == other.path or (bool(self.hash) and self.hash == other.hash)
+
+
+class Tree:
+    def __init__(self, nodes: Iterable[Node], folders: Iterable[str]) -> None:
+        """Of two nodes with one path, the first counts."""
+        self.nodes: dict[str, Node] = {}
+        self.by_filename: defaultdict[str, list[Node]] = defaultdict(list)
+        self.by_soname: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if self.nodes.setdefault(node.path, node) is node:
+                self.by_filename[node.filename].append(node)
+                for soname in {paths.basename(binary.soname) for binary in node.binaries}:
+                    self.by_soname[soname].append(node)
+        self._by_folded_path = {path.casefold(): node for path, node in self.nodes.items()}
+        known = [paths.SITE, *folders, *(node.folder for node in self.nodes.values())]
+        self.folders = with_ancestors(known)
+
+    def find(self, path: str, *, ignore_case: bool = False) -> Node | None:
+        """Look a path up as the kernel does, for which `missing/../lib` does not exist."""
+        normal = paths.normalise(path) if path.startswith("/") else self._walk(path)
+        if normal is None:
+            return None
+        if normal not in self.nodes and ignore_case:
+            return self._by_folded_path.get(normal.casefold())
+        return self.nodes.get(normal)
+
+    def _walk(self, path: str) -> str | None:
+        here = ""
+        for part in path.split("/"):
+            if part == "..":
+                if not here or here not in self.folders:
+                    return None
+                here = paths.folder_of(here)
+            elif part not in ("", "."):
+                here = paths.join(here, part)
+                if here not in self.folders:
+                    here = paths.unversioned(here)
+        return here
+
+
+def with_ancestors(folders: Iterable[str]) -> frozenset[str]:
+    found: set[str] = set()
+    for folder in folders:
+        while folder not in found:
+            found.add(folder)
+            folder = posixpath.dirname(folder)
+    return frozenset(found)
