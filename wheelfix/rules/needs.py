@@ -1,0 +1,131 @@
+"""Needs that the loader does not find: who should provide each, or why nobody does."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from wheelfix import paths
+from wheelfix.binary.model import Format
+from wheelfix.findings import Code, error, finding, listing, warning
+from wheelfix.loader import system
+from wheelfix.loader.graph import Binding, State
+from wheelfix.loader.scene import Scene
+from wheelfix.loader.tree import Node
+from wheelfix.rules import libpython, providers, routes
+from wheelfix.rules.problem import Problem
+
+
+def check(scene: Scene) -> Iterator[Problem]:
+    for (node, _), needs in scene.bindings.items():
+        yield from _check_binary(scene, node, needs)
+
+
+def _check_binary(
+    scene: Scene, node: Node, needs: Mapping[str, Sequence[Binding]]
+) -> Iterator[Problem]:
+    wanted = []
+    absent = []
+    for bindings in needs.values():
+        misses = [binding for binding in bindings if binding.state is State.MISSING]
+        if not misses:
+            continue
+        miss = misses[0]
+        if problem := libpython.droppable(scene, miss):
+            yield problem
+            continue
+        choice = providers.by_filename(scene, bindings)
+        if not choice and (problem := _from_the_system(scene, miss) or _elsewhere(scene, miss)):
+            yield problem
+            continue
+        choice = choice or providers.by_soname(scene, bindings)
+        if choice and choice.is_tie:
+            yield _ambiguous(miss, choice.nodes)
+        elif choice:
+            wanted += [routes.Wanted(miss.need, provider) for provider in choice.nodes]
+        elif not miss.need.weak:
+            absent.append(min(misses, key=lambda each: len(providers.system_places(scene, each))))
+    if wanted or absent:
+        yield from routes.connect(scene, node, miss.binary, wanted)
+        yield from _unprovided(scene, node, absent)
+
+
+def _from_the_system(scene: Scene, miss: Binding) -> Problem | None:
+    """A system library, asked for under a name that worked only on the build machine."""
+    filename = paths.basename(miss.need.name)
+    places = providers.system_places(scene, miss)
+    # An entry that names another build of it, such as LLVM's libc++, is a choice to respect.
+    if any(place.startswith("/") for place in places):
+        return None
+    if miss.binary.format is Format.MACHO:
+        name = system.apple_path(filename)
+    else:
+        is_system = system.is_system_library(filename, scene.platform.loader)
+        name = filename if is_system and filename != miss.need.name else None
+    return routes.to_system(miss.requester, miss.binary, miss.need, name) if name else None
+
+
+def _elsewhere(scene: Scene, miss: Binding) -> Problem | None:
+    place = scene.surroundings.elsewhere.get(paths.basename(miss.need.name))
+    if place is None:
+        return None
+    return Problem(
+        warning(
+            Code.SIBLING_ELSEWHERE,
+            miss.requester.name,
+            f"It needs {place}, which is in another site-packages, where no relative route holds.",
+            "Import that package first, or install both into one environment.",
+        )
+    )
+
+
+def _ambiguous(miss: Binding, nodes: Sequence[Node]) -> Problem:
+    places = listing([paths.display(node.path) for node in nodes])
+    return Problem(
+        finding(
+            "warning" if miss.need.weak else "error",
+            Code.AMBIGUOUS_LIBRARY,
+            miss.requester.name,
+            f"It needs {miss.need.name}, and different files are equally near: {places}.",
+            "Name the right folder with --add-rpath, or remove the other file.",
+        )
+    )
+
+
+def _unprovided(scene: Scene, node: Node, misses: Sequence[Binding]) -> Iterator[Problem]:
+    missing = []
+    for miss in misses:
+        name = miss.need.name
+        if system.LIBPYTHON.fullmatch(paths.basename(name)):
+            yield libpython.kept(miss)
+        elif places := providers.system_places(scene, miss):
+            where = " or ".join(places)
+            message = f"It needs {name}, and loads only on a machine that has it in {where}."
+            yield Problem(
+                warning(Code.SYSTEM_PATH, node.name, message, _advice([name])), external=(name,)
+            )
+        else:
+            missing.append(miss)
+    if missing:
+        names = tuple(miss.need.name for miss in missing)
+        message = (
+            f"It needs {listing([_described(scene, miss) for miss in missing])}, which "
+            "neither the package, a known sibling nor the system provides."
+        )
+        yield Problem(
+            error(Code.MISSING_LIBRARY, node.name, message, _advice(names)), external=names
+        )
+
+
+def _described(scene: Scene, miss: Binding) -> str:
+    for namesake in scene.tree.by_filename[paths.basename(miss.need.name)]:
+        if not namesake.can_serve(miss.binary):
+            remark = f"{paths.display(namesake.path)} is not a library for {miss.binary.arch}"
+            return f"{miss.need.name} ({remark})"
+    return miss.need.name
+
+
+def _advice(names: Sequence[str]) -> str:
+    flags = " ".join(f"--exclude {shlex.quote(paths.basename(name))}" for name in names)
+    return (
+        f"If users install it themselves, pass {flags}. If another wheel has it, pass "
+        "--with PATH. To copy it in from this machine, pass --bundle."
+    )

@@ -1,0 +1,28 @@
+"""A finding, together with the edit that mends it."""
+
+from dataclasses import dataclass, replace
+
+from wheelfix.binary.model import Binary, Edit
+from wheelfix.findings import Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    finding: Finding
+    arch: str = ""
+    edit: Edit | None = None
+    compact: Edit | None = None  # the same effect in fewer bytes, for tight Mach-O headers
+    external: tuple[str, ...] = ()  # needs that --bundle would hand to the bundler
+
+    @property
+    def target(self) -> tuple[str, str]:
+        return self.finding.file, self.arch
+
+    def compacted(self) -> "Problem":
+        if self.compact is None:
+            return self
+        return Problem(replace(self.finding, fix=self.compact.describe()), self.arch, self.compact)
+
+
+def fixable(finding: Finding, binary: Binary, edit: Edit, compact: Edit | None = None) -> Problem:
+    return Problem(replace(finding, fix=finding.fix or edit.describe()), binary.arch, edit, compact)
