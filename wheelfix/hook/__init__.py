@@ -1,0 +1,96 @@
+"""Installing the pip hook into an environment. docs/hook.md describes its files."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wheelfix.errors import UsageError
+from wheelfix.package import atomic
+from wheelfix.package.base import canonical
+from wheelfix.package.environment import Environment, inspect
+
+DEFAULT_NAMES = ("executorch",)
+SETTINGS_VERSION = 1
+
+_MODULE = "_wheelfix_hook"
+_SETTINGS = f"{_MODULE}.json"
+# Every Python process runs this line, so it decides without importing anything.
+_PTH_LINE = (
+    'import sys; "install" in getattr(sys, "argv", ()) '
+    'and "pip" in str(getattr(sys, "orig_argv", "pip")) '
+    f'and __import__("{_MODULE}").start()\n'
+)
+# PEP 829: from here on a .start file replaces the import line, which is later to be ignored.
+_HAS_START_FILES = (3, 15)
+
+
+def run(action: str, names: Sequence[str], python: str | None) -> str:
+    """Do it, and return the line to show."""
+    if names and action != "install":
+        raise UsageError(f"hook {action} takes no names")
+    environment = inspect(python)
+    if action == "install":
+        _install(environment, names or DEFAULT_NAMES)
+    elif action == "uninstall":
+        _uninstall(environment.purelib)
+    return _status(environment)
+
+
+def _install(environment: Environment, names: Sequence[str]) -> None:
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
+            raise UsageError(f"{name!r} is not the name of a distribution")
+    if environment.is_externally_managed:
+        raise UsageError(
+            f"{environment.prefix} is externally managed",
+            "Activate a virtual environment, or name one with --python.",
+        )
+    site = environment.purelib
+    watched = {*_read_settings(site).get("names", ()), *map(canonical, names)}
+    settings = {"version": SETTINGS_VERSION, "names": sorted(watched), "python": sys.executable}
+    atomic.write(site / _SETTINGS, json.dumps(settings, indent=2).encode())
+    atomic.write(site / f"{_MODULE}.py", Path(__file__).with_name("startup.py").read_bytes())
+    # The triggers go last, so that they never name a module that is not there.
+    atomic.write(site / f"{_MODULE}.pth", _PTH_LINE.encode())
+    if environment.version >= _HAS_START_FILES:
+        atomic.write(site / f"{_MODULE}.start", f"{_MODULE}:start\n".encode())
+
+
+def _uninstall(site: Path) -> None:
+    for suffix in ("start", "pth", "py", "json"):
+        (site / f"{_MODULE}.{suffix}").unlink(missing_ok=True)
+    for bytecode in site.glob(f"__pycache__/{_MODULE}.*.pyc"):
+        bytecode.unlink()
+
+
+def _status(environment: Environment) -> str:
+    site = environment.purelib
+    if not (site / f"{_MODULE}.pth").exists():
+        return f"The hook is not installed in {environment.prefix}."
+    settings = _read_settings(site)
+    if not settings or not Path(settings["python"]).exists():
+        return f"The hook in {environment.prefix} is inactive. Run `wheelfix hook install` again."
+    return f"The hook is installed in {environment.prefix} for: {', '.join(settings['names'])}."
+
+
+def _read_settings(site: Path) -> dict[str, Any]:
+    path = site / _SETTINGS
+    if not path.exists():
+        return {}
+    try:
+        settings: dict[str, Any] = json.loads(path.read_bytes())
+        texts = [settings["python"], *settings["names"]]
+        is_sound = settings["version"] == SETTINGS_VERSION and all(
+            isinstance(t, str) for t in texts
+        )
+    except (ValueError, LookupError, TypeError):
+        is_sound = False
+    if not is_sound:
+        raise UsageError(
+            f"{path} is damaged, or was written by a newer wheelfix",
+            "Run `wheelfix hook uninstall`, and install the hook again.",
+        )
+    return settings

@@ -1,0 +1,134 @@
+"""Another Python environment: where its packages are, found without running any of them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelfix.errors import InputError, UsageError
+from wheelfix.options import StrPath
+from wheelfix.package.base import canonical, project_of
+
+# This runs under -S, because `site` would execute the packages' .pth files. That also switches off
+# the detection of virtual environments before Python 3.14, so it is done here.
+_PROBE = """
+import json, os, re, site, sys
+prefixes, user_site = [sys.base_prefix], True
+folder = os.path.dirname(sys.executable)
+for config in (os.path.join(each, "pyvenv.cfg") for each in (folder, os.path.dirname(folder))):
+    if os.path.isfile(config):
+        sys.prefix = sys.exec_prefix = os.path.dirname(folder)
+        with open(config, "rb") as file:
+            user_site = re.search(rb"(?i)include-system-site-packages\\s*=\\s*true", file.read())
+        prefixes = [sys.prefix] + (prefixes if user_site else [])
+        break
+import sysconfig
+user = [site.getusersitepackages()] if user_site else []
+own, base = site.getsitepackages(prefixes[:1]), site.getsitepackages(prefixes[1:])
+is_venv = sys.prefix != sys.base_prefix
+marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+print(json.dumps({
+    "prefix": sys.prefix,
+    "sites": own + user + base if is_venv else user + own,
+    "purelib": sysconfig.get_path("purelib"),
+    "virtual": is_venv,
+    "managed": not is_venv and os.path.exists(marker),
+    "version": sys.version_info[:2],
+    "implementation": sys.implementation.name,
+    "abiflags": getattr(sys, "abiflags", ""),
+    "platform": "macosx_11_0_" + os.uname().machine if sys.platform == "darwin"
+        else re.sub("[-.]", "_", sysconfig.get_platform()),
+}))
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    python: Path
+    prefix: Path
+    sites: tuple[Path, ...]  # in the order that Python imports from them
+    purelib: Path
+    is_virtual: bool
+    is_externally_managed: bool
+    version: tuple[int, int]
+    implementation: str
+    abiflags: str
+    platform: str
+
+    def distributions(self) -> dict[str, Path]:
+        """The .dist-info folder of each project."""
+        found: dict[str, Path] = {}
+        for site in self.sites:
+            for path in sorted(site.glob("*.dist-info")):
+                found.setdefault(project_of(path.name), path)
+        return found
+
+    def find(self, name: str) -> Path:
+        if path := self.distributions().get(canonical(name)):
+            return path
+        eggs = (path for site in self.sites for path in site.glob("*.egg-*"))
+        if any(canonical(path.stem.partition("-")[0]) == canonical(name) for path in eggs):
+            raise InputError(
+                "it is a legacy or editable install, with no RECORD of its files",
+                "Install it from a wheel.",
+            )
+        raise InputError(
+            f"it is not installed in {self.prefix}", "Pass --python PATH for another environment."
+        )
+
+
+def inspect(python: StrPath | None) -> Environment:
+    executable = _interpreter(python)
+    try:
+        result = subprocess.run(
+            [executable, "-I", "-S", "-c", _PROBE],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=60,
+        )
+        facts = json.loads(result.stdout)
+    except (OSError, ValueError, subprocess.SubprocessError):
+        raise UsageError(
+            f"{executable} is not a working Python 3 interpreter",
+            "Pass --python with an interpreter, or the folder of an environment.",
+        ) from None
+    sites = [Path(site).resolve() for site in facts["sites"] if os.path.isdir(site)]
+    sites += [added for site in sites for added in _added_by_pth_files(site)]
+    return Environment(
+        python=executable,
+        prefix=Path(facts["prefix"]).resolve(),
+        sites=tuple(dict.fromkeys(sites)),
+        purelib=Path(facts["purelib"]),
+        is_virtual=facts["virtual"],
+        is_externally_managed=facts["managed"],
+        version=tuple(facts["version"]),
+        implementation=facts["implementation"],
+        abiflags=facts["abiflags"],
+        platform=facts["platform"],
+    )
+
+
+def _interpreter(python: StrPath | None) -> Path:
+    project_venv = ".venv" if Path(".venv/pyvenv.cfg").is_file() else None
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    chosen = Path(python or active or project_venv or sys.executable)
+    if chosen.is_dir():
+        inside = [chosen / name for name in ("bin/python", "Scripts/python.exe", "python.exe")]
+        chosen = next((path for path in inside if path.exists()), inside[0])
+    # Not resolved: a virtual environment's interpreter is a link out of it.
+    return Path(os.path.abspath(shutil.which(str(chosen)) or chosen))
+
+
+def _added_by_pth_files(site: Path) -> list[Path]:
+    """Other site-packages that this one is layered over."""
+    lines = (line for path in sorted(site.glob("*.pth")) for line in path.read_bytes().splitlines())
+    folders = (site / os.fsdecode(line.strip()) for line in lines if line.strip())
+    return [
+        folder.resolve()
+        for folder in folders
+        if os.path.isdir(folder) and any(folder.glob("*.dist-info"))
+    ]

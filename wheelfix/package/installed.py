@@ -1,0 +1,181 @@
+"""An installed distribution as a package."""
+
+import json
+import os
+import posixpath
+import stat
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wheelfix import paths
+from wheelfix.blob import Blob, FileBlob
+from wheelfix.errors import InputError
+from wheelfix.findings import Code, Finding, warning
+from wheelfix.package import record
+from wheelfix.package.base import (
+    Changes,
+    File,
+    Metadata,
+    expand_tags,
+    header_values,
+    project_of,
+    required_projects,
+)
+from wheelfix.package.environment import Environment
+from wheelfix.package.journal import Journal
+
+_OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
+
+
+class Installed:
+    """With `staged` files and their `rows`, it is the distribution as it is about to be."""
+
+    def __init__(
+        self,
+        dist_info: Path,
+        environment: Environment,
+        rows: Mapping[str, record.Row] | None = None,
+        staged: Mapping[str, Path] | None = None,
+    ) -> None:
+        self.dist_info = dist_info
+        self.site = dist_info.parent
+        self._environment = environment
+        self._staged = staged or {}
+        self._journal = Journal(dist_info)
+        if self._is_editable():
+            raise InputError(
+                "it is an editable install, whose files belong to its source tree",
+                "Build a wheel, and repair that.",
+            )
+        if not (dist_info / "RECORD").is_file():
+            raise InputError(
+                "it has no RECORD, so it is probably managed by the system", _OWN_ENVIRONMENT
+            )
+        self._rows = rows or record.parse(self._read("RECORD"))
+        self.files = list(self._list_files())
+        tags = [tag for tag in header_values(self._read("WHEEL"), "Tag") if tag.count("-") == 2]
+        # WHEEL often says `any` where only the file's name was given a platform.
+        tags = [tag for tag in tags if not tag.endswith("-any")] or [
+            f"py3-none-{environment.platform}"
+        ]
+        requires = required_projects(self._read("METADATA"))
+        self.metadata = Metadata(project_of(dist_info.name), expand_tags(tags), requires)
+
+    def open(self, file: File) -> Blob:
+        return FileBlob(self._location(file.name))
+
+    def open_checked(self, file: File) -> Blob:
+        """Users may edit what they installed. Only a file that is to change has to match RECORD."""
+        content = self.open(file)
+        if file.name in self._staged and not self._rows[file.name].matches(content):
+            raise InputError(f"{file.name} does not match its hash and size in RECORD")
+        return content
+
+    def findings(self) -> list[Finding]:
+        if not self._journal.is_unfinished:
+            return []
+        message = "An earlier repair was interrupted, so RECORD may be out of date."
+        return [warning(Code.INTERRUPTED_REPAIR, "", message, "Run the repair again.")]
+
+    def record_signatures(self) -> list[str]:
+        return []  # the installer has rewritten RECORD already
+
+    def why_not_editable(self, file: File) -> str:
+        if self._owner_objection:
+            return self._owner_objection
+        folder = (self.site / file.name).parent.resolve()
+        is_inside = folder.is_relative_to(self.site) or folder.is_relative_to(
+            self._environment.prefix
+        )
+        if not is_inside or folder.stat().st_dev != self.site.stat().st_dev:
+            return "It was left alone: it lies outside the environment, or on another file system."
+        for each in (folder, self.site, self.dist_info):
+            if not os.access(each, os.W_OK) or not each.stat().st_mode & 0o222:
+                return f"It was left alone: {each} is read-only. {_OWN_ENVIRONMENT}"
+        if not self._rows[file.name].matches(self.open(file)):
+            return (
+                "It was left alone: it has changed since it was installed, and no longer matches "
+                "RECORD. Reinstall the package first."
+            )
+        return ""
+
+    @contextmanager
+    def stage(self, changes: Changes, pool: Executor) -> Iterator["StagedInstall"]:
+        rows = dict(self._rows)
+        staged = {}
+        try:
+            for name, content in changes.items():
+                if content is None:
+                    del rows[name]
+                else:
+                    rows[name] = rows[name].describing(content)
+                    staged[name] = self._journal.stage(name, content)
+            written = Installed(self.dist_info, self._environment, rows, staged)
+            yield StagedInstall(written, self._journal, rows)
+        finally:
+            self._journal.discard()
+
+    @cached_property
+    def _owner_objection(self) -> str:
+        installer = self._read("INSTALLER").decode(errors="replace").strip()
+        if installer == "conda" or self._is_listed_by_conda():
+            return f"It was left alone: conda owns this package. {_OWN_ENVIRONMENT}"
+        if self._environment.is_externally_managed or installer in (
+            "debian",
+            "dpkg",
+            "rpm",
+            "brew",
+        ):
+            return f"It was left alone: this environment is externally managed. {_OWN_ENVIRONMENT}"
+        if not self.site.is_relative_to(self._environment.prefix) and self._environment.is_virtual:
+            return (
+                f"It was left alone: it is installed in {self.site}, which other environments "
+                "share. Pass --python for the interpreter that it belongs to."
+            )
+        return ""
+
+    def _is_listed_by_conda(self) -> bool:
+        needle = f"/{self.dist_info.name}/".encode()
+        listings = self._environment.prefix.glob("conda-meta/*.json")
+        return any(needle in listing.read_bytes() for listing in listings)
+
+    def _is_editable(self) -> bool:
+        try:
+            return bool(json.loads(self._read("direct_url.json"))["dir_info"]["editable"])
+        except (ValueError, LookupError, TypeError):
+            return False
+
+    def _read(self, name: str) -> bytes:
+        path = self.dist_info / name
+        return path.read_bytes() if path.is_file() else b""
+
+    def _location(self, name: str) -> Path:
+        return self._staged.get(name) or self.site / name
+
+    def _list_files(self) -> Iterator[File]:
+        for name, row in self._rows.items():
+            path = posixpath.normpath(posixpath.join(paths.SITE, name))
+            try:
+                status = self._location(name).stat()
+            except (OSError, ValueError):
+                continue
+            if stat.S_ISREG(status.st_mode) and not path.startswith(("/", "../")):
+                scheme = "site" if paths.in_site(path) else "data"
+                yield File(
+                    name, path, scheme, status.st_size, row.hash, bool(status.st_mode & 0o111)
+                )
+
+
+@dataclass(frozen=True)
+class StagedInstall:
+    package: Installed
+    journal: Journal
+    rows: Mapping[str, record.Row]
+
+    def commit(self) -> Path:
+        self.journal.commit(self.rows.values())
+        return self.package.site
