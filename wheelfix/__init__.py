@@ -1,0 +1,28 @@
+"""Make the native libraries in a Python wheel load.
+
+The names in `__all__` are the whole public API. Every submodule is private.
+"""
+
+import os
+
+from wheelfix import session as _session
+from wheelfix.errors import WheelfixError
+from wheelfix.findings import Finding
+from wheelfix.options import Options
+from wheelfix.report.model import Report
+
+__all__ = ["Finding", "Options", "Report", "WheelfixError", "check", "repair"]
+__version__ = "0.1.0"
+
+
+def check(*targets: str | os.PathLike[str], options: Options | None = None) -> list[Report]:
+    """Report on wheels, or on distributions if `options.installed`. Nothing is written.
+
+    A target that cannot be read gets a report that says so. Bad options raise `WheelfixError`.
+    """
+    return _session.run(targets, options or Options(), write=False)
+
+
+def repair(*targets: str | os.PathLike[str], options: Options | None = None) -> list[Report]:
+    """Like `check`, and also write each result that verifies."""
+    return _session.run(targets, options or Options(), write=True)

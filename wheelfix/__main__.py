@@ -1,0 +1,5 @@
+import sys
+
+from wheelfix.cli import main
+
+sys.exit(main())

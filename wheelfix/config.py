@@ -1,0 +1,83 @@
+"""`[tool.wheelfix]` in pyproject.toml."""
+
+import difflib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from wheelfix.errors import UsageError
+
+_LIST = "a list of strings"
+_BOOLEAN = "true or false"
+_STRING = "a string"
+_NUMBER = "a number"
+
+_KEYS = {
+    "exclude": _LIST,
+    "with": _LIST,
+    "add-rpath": _LIST,
+    "keep-rpath": _LIST,
+    "strict": _BOOLEAN,
+    "replace-signature": _BOOLEAN,
+    "load-timeout": _NUMBER,
+    "plat": _STRING,
+    "only-plat": _BOOLEAN,
+    "strip": _BOOLEAN,
+    "require-archs": _STRING,
+}
+# These run code or copy the host's files, which a file in the working directory must not decide.
+_FLAGS_ONLY = ("load-test", "test-command", "bundle")
+
+
+def load(explicit: str | None) -> dict[str, Any]:
+    """The table's settings, by the name of their field in `Options`."""
+    path = Path(explicit or "pyproject.toml")
+    if explicit is None and not path.is_file():
+        return {}
+    table = _read_table(path, is_required=explicit is not None)
+    for key, value in table.items():
+        if key not in _KEYS:
+            raise UsageError(f"{path}: [tool.wheelfix] has the unknown key {key!r}", _tip(key))
+        if _kind(value) != _KEYS[key]:
+            raise UsageError(f"{path}: {key!r} in [tool.wheelfix] must be {_KEYS[key]}")
+    settings = {key.replace("-", "_"): value for key, value in table.items()}
+    if "with" in settings:
+        settings["siblings"] = [path.parent / os.path.expanduser(p) for p in settings.pop("with")]
+    return settings
+
+
+def _read_table(path: Path, is_required: bool) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}") from None
+    # Most projects have no table, and then their file's faults are not ours to report.
+    if not is_required and b"wheelfix" not in data.replace(b"\0", b""):
+        return {}
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        tool = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    table = tool.get("wheelfix", {}) if isinstance(tool, dict) else {}
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: tool.wheelfix must be a table")
+    return table
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return _LIST
+    return {bool: _BOOLEAN, str: _STRING, int: _NUMBER, float: _NUMBER}.get(type(value), "")
+
+
+def _tip(key: str) -> str:
+    if key in _FLAGS_ONLY:
+        return f"--{key} can be given only on the command line."
+    for close in difflib.get_close_matches(key, _KEYS, n=1):
+        return f"Did you mean {close!r}?"
+    return f"The keys are {', '.join(_KEYS)}."

@@ -1,0 +1,118 @@
+"""`wheelfix show`: who needs what, as a tree or a Mermaid diagram."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+from rich.tree import Tree
+
+from wheelfix import paths
+from wheelfix.loader.graph import Binding, Entry, Load, State
+from wheelfix.loader.tree import Node, Origin
+from wheelfix.report.model import Report
+from wheelfix.report.text import printable
+
+_STYLES = {State.FOUND: "", State.SYSTEM: "dim", State.EXCLUDED: "dim", State.MISSING: "bold red"}
+_ORIGINS = {
+    Origin.PACKAGE: "",
+    Origin.SIBLING: " [sibling, seen]",
+    Origin.ASSUMED: " [sibling, assumed]",
+    Origin.HOST: " [on this machine]",
+}
+
+
+def print_trees(report: Report, stream: TextIO, colour: bool) -> None:
+    # So wide that nothing wraps: a path should be whole when it is copied or searched for.
+    console = Console(file=stream, width=1 << 16, color_system="standard" if colour else None)
+    for load in report._loads:
+        console.print(_tree(load))
+        console.print()
+
+
+def _tree(load: Load) -> Tree:
+    kind = "extension module" if load.binary.is_module else load.binary.kind.value
+    root = Tree(_text(f"{paths.display(load.root.path)} ({load.binary.arch} {kind})", "bold"))
+    by_requester: defaultdict[Node, list[Binding]] = defaultdict(list)
+    for binding in load.bindings:
+        by_requester[binding.requester].append(binding)
+    # Each library's needs appear once, where it is first loaded.
+    queue = deque([(load.root, root)])
+    while queue:
+        node, branch = queue.popleft()
+        for binding in by_requester.pop(node, []):
+            child = branch.add(_text(_describe(binding), _STYLES[binding.state]))
+            if binding.target:
+                queue.append((binding.target, child))
+            elif binding.state is State.MISSING:
+                for line in _attempts(binding):
+                    child.add(_text(line, "dim"))
+    return root
+
+
+def _describe(binding: Binding) -> str:
+    name = binding.need.name + (" (weak)" if binding.need.weak else "")
+    if binding.target is None:
+        return f"{name}: {'NOT FOUND' if binding.state is State.MISSING else binding.state.value}"
+    how = " (already loaded)" if binding.reused else _via(binding.entry, binding.requester)
+    return f"{name} => {paths.display(binding.target.path)}{_ORIGINS[binding.target.origin]}{how}"
+
+
+def _attempts(binding: Binding) -> list[str]:
+    lines = [
+        f"tried {attempt.place}{_via(attempt.entry, binding.requester)}: {attempt.failure}"
+        for attempt in binding.attempts
+    ]
+    return lines or ["it has no search path, and this is not a system library"]
+
+
+def _via(entry: Entry | None, requester: Node) -> str:
+    if entry is None:
+        return ""
+    inherited = "" if entry.owner is requester else f", inherited from {entry.owner.filename}"
+    return f" (via {entry.text or 'an empty entry'}{inherited})"
+
+
+def _text(text: str, style: str) -> Text:
+    return Text(printable(text), style)
+
+
+def mermaid(reports: Sequence[Report]) -> Iterator[str]:
+    """System libraries are left out, since everything needs them."""
+    identifiers: dict[tuple[str, str], str] = {}
+    lines: dict[str, None] = {}
+
+    def declare(source: str, label: str, style: str) -> str:
+        if (source, label) not in identifiers:
+            identifiers[source, label] = f"n{len(identifiers)}"
+            lines[f'  {identifiers[source, label]}["{_label(label)}"]{style and ":::" + style}'] = (
+                None
+            )
+        return identifiers[source, label]
+
+    for report in reports:
+        for load in report._loads:
+            declare(report.source, paths.display(load.root.path), "")
+            for binding in load.bindings:
+                if binding.state is State.SYSTEM:
+                    continue
+                start = declare(report.source, paths.display(binding.requester.path), "")
+                if target := binding.target:
+                    style = "" if target.origin is Origin.PACKAGE else "outside"
+                    end = declare(report.source, paths.display(target.path), style)
+                else:
+                    style = "missing" if binding.state is State.MISSING else "outside"
+                    end = declare(
+                        report.source, f"{binding.need.name} ({binding.state.value})", style
+                    )
+                lines[f"  {start} {'-->' if target else '-.->'} {end}"] = None
+    yield "flowchart LR"
+    yield from lines
+    yield "  classDef outside stroke-dasharray:4"
+    yield "  classDef missing stroke:#c00,color:#c00"
+
+
+def _label(text: str) -> str:
+    return re.sub(r"[^\w ./@+()-]", lambda match: f"#{ord(match[0])};", printable(text))

@@ -1,0 +1,65 @@
+"""Sending reports to the terminal in the chosen format."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from wheelfix.report import text
+from wheelfix.report.model import Report
+
+
+def emit(command: str, output_format: str, reports: Sequence[Report]) -> None:
+    """Each format's module is imported only when it is used."""
+    if output_format == "json":
+        from wheelfix.report import data
+
+        print(data.render(command, reports))
+    elif output_format == "mermaid":
+        from wheelfix.report import graph
+
+        _write(graph.mermaid(reports), sys.stdout)
+    elif output_format == "github":
+        _emit_github(reports)
+    else:
+        _emit_text(reports, with_trees=command == "show")
+    for report in reports:
+        if report.outcome == "unreadable":
+            emit_error(f"{report.source}: {report.error}", report.tip)
+
+
+def emit_error(message: str, tip: str = "") -> None:
+    sys.stdout.flush()  # a CI log merges the two streams
+    _write(text.error_lines(message, tip, text.wants_colour(sys.stderr)), sys.stderr)
+
+
+def _emit_text(reports: Sequence[Report], *, with_trees: bool = False) -> None:
+    colour = text.wants_colour(sys.stdout)
+    for report in reports:
+        if with_trees:
+            from wheelfix.report import graph
+
+            graph.print_trees(report, sys.stdout, colour)
+        if report.outcome != "unreadable":
+            _write([*text.details(report, colour), text.summary_line(report, colour)], sys.stdout)
+    if len(reports) != 1:
+        print(text.total(reports))
+
+
+def _emit_github(reports: Sequence[Report]) -> None:
+    from wheelfix.report import github
+
+    for report in reports:
+        _write(github.annotations(report), sys.stdout)
+    _emit_text(reports)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(path, "a", encoding="utf-8") as file:
+                file.write(github.job_summary(reports))
+        except OSError as error:
+            # Inside cibuildwheel's container the variable can be set and the file out of reach.
+            print(f"The job summary was not written: {error.strerror}.", file=sys.stderr)
+
+
+def _write(lines: Iterable[str], stream: TextIO) -> None:
+    stream.writelines(f"{line}\n" for line in lines)
