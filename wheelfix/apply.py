@@ -47,19 +47,20 @@ def apply(plan: Plan, package: Package, pool: Executor) -> Iterator[Applied]:
 
 def _edit(plan: Plan, package: Package, file: File, scratch: Path) -> tuple[Blob, dict[str, int]]:
     edits = {
-        each.arch: (each, plan.edits[file.name, each.arch])
+        each: plan.edits[file.name, each.arch]
         for each in plan.contents.binaries[file.name]
         if (file.name, each.arch) in plan.edits
     }
-    first, first_edit = next(iter(edits.values()))
+    first = next(iter(edits))
     content = package.open(file)
     try:
         if first.format is Format.MACHO:
-            fingerprint = binary.fingerprint(content)
-            return macho_edit.apply(content, paths.basename(file.path), edits), fingerprint
+            wanted = {each.arch: edit.apply(each) for each, edit in edits.items()}
+            edited = macho_edit.apply(content, paths.basename(file.path), wanted)
+            return edited, binary.fingerprint(content)
         save(content, scratch)
         fingerprint = binary.fingerprint(FileBlob(scratch))
-        patchelf.apply(scratch, first, first_edit)
+        patchelf.apply(scratch, first, edits[first])
         return FileBlob(scratch), fingerprint
     except (RepairError, MalformedBinaryError) as error:
         raise RepairError(f"{file.name} cannot be edited: {error}", error.tip) from None

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from wheelfix import paths
 from wheelfix.binary.model import Binary, Edit, Signer
 from wheelfix.findings import Code, Finding, finding
 from wheelfix.loader.platform import platform_of
@@ -55,7 +56,8 @@ def make_plan(
     files = {file.name: file for file in contents.files}
     objection = functools.cache(lambda name: why_not_editable(files[name]))
     binaries = (binary for each in contents.binaries.values() for binary in each)
-    platform = platform_of(contents.metadata.tags, binaries)
+    shipped = frozenset(map(paths.basename, contents.binaries))
+    platform = platform_of(contents.metadata.tags, binaries, shipped)
 
     plan = Plan(contents, surroundings)
     if platform is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from wheelfix.binary import codesign
 from wheelfix.binary import macho_format as fmt
 from wheelfix.binary.macho_format import Command, Slice
-from wheelfix.binary.model import Binary, Edit, Signer, encode, round_up
+from wheelfix.binary.model import Binary, Signer, encode, round_up
 from wheelfix.blob import Blob, Joined, Window
 from wheelfix.errors import RepairError
 
@@ -14,14 +14,14 @@ _PAGE_SIZE = 0x4000
 _RPATH_HEAD = struct.pack("<3I", fmt.LC_RPATH, 0, 12)
 
 
-def apply(content: Blob, filename: str, edits: Mapping[str, tuple[Binary, Edit]]) -> Blob:
-    """Apply to each slice the edit for its architecture."""
+def apply(content: Blob, filename: str, wanted: Mapping[str, Binary]) -> Blob:
+    """Make each slice what `wanted` has for its architecture."""
 
     def edited(part: Blob) -> Blob:
         image = fmt.loadable_slice(part)
-        if image is None or image.arch not in edits:
+        if image is None or image.arch not in wanted:
             return part
-        return _edit_slice(image, filename, *edits[image.arch])
+        return _edit_slice(image, filename, wanted[image.arch])
 
     entries = fmt.fat_entries(content)
     if not entries:
@@ -30,21 +30,20 @@ def apply(content: Blob, filename: str, edits: Mapping[str, tuple[Binary, Edit]]
     return _lay_out_fat(content, entries, parts)
 
 
-def _edit_slice(image: Slice, filename: str, binary: Binary, edit: Edit) -> Blob:
-    wanted = edit.apply(binary)
-    commands = list(_edited_commands(image, wanted, edit))
+def _edit_slice(image: Slice, filename: str, wanted: Binary) -> Blob:
+    commands = list(_edited_commands(image, wanted))
     if wanted.signer is Signer.NOBODY:
         return _with_commands(image, commands, image.content.size)
     return _signed(image, commands, filename)
 
 
-def _edited_commands(image: Slice, wanted: Binary, edit: Edit) -> Iterator[Command]:
+def _edited_commands(image: Slice, wanted: Binary) -> Iterator[Command]:
     """Symbols bind to a library by its position, so those commands never move or go."""
-    renamed = dict(edit.rename)
+    needs = iter(wanted.needs)
     unwritten = list(wanted.entries)
     for command in image.commands:
-        if command.type in fmt.NEED_COMMANDS and command.text in renamed:
-            yield _with_text(command.data[: command.text_offset], renamed[command.text])
+        if command.type in fmt.NEED_COMMANDS and (name := next(needs).name) != command.text:
+            yield _with_text(command.data[: command.text_offset], name)
         elif command.type != fmt.LC_RPATH:
             yield command
         elif unwritten[:1] == [command.text]:

@@ -1,5 +1,6 @@
 """One model for ELF and Mach-O, and edits to it as data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
@@ -80,12 +81,7 @@ class Edit:
         # New entries go last, so that what was found before is still found first.
         kept = [entry for entry in binary.entries if entry not in self.remove]
         entries = tuple(dict.fromkeys([*kept, *self.pin, *self.add]))
-        renamed = dict(self.rename)
-        needs = tuple(
-            need._replace(name=renamed.get(need.name, need.name))
-            for need in binary.needs
-            if need.name not in self.drop
-        )
+        needs = tuple(need for need in self._renamed(binary) if need.name not in self.drop)
         keeps_tag = bool(entries) or self.keep_empty_runpath or not binary.entries
         edited = replace(binary, entries=entries, needs=needs, runpath=binary.runpath and keeps_tag)
         if binary.format is Format.ELF:
@@ -98,9 +94,22 @@ class Edit:
             room=binary.room + _command_bytes(binary) - _command_bytes(edited),
         )
 
+    def _renamed(self, binary: Binary) -> Iterator[Need]:
+        renamed = dict(self.rename)
+        taken = {need.name for need in binary.needs} - renamed.keys()
+        for need in binary.needs:
+            name = renamed.get(need.name, need.name)
+            # dyld rejects two commands with one name, so a second one is spelt differently.
+            while binary.format is Format.MACHO and need.name in renamed and name in taken:
+                name = "/./".join(name.rsplit("/", 1))
+            taken.add(name)
+            yield need._replace(name=name)
+
     def describe(self) -> tuple[str, ...]:
+        removed = ", ".join(entry or "''" for entry in self.remove)
+        noun = "entry" if len(self.remove) == 1 else "entries"
         return (
-            *(f"remove the entry {entry or repr(entry)}" for entry in self.remove),
+            *([f"remove the {noun} {removed}"] if self.remove else []),
             *(f"add the entry {entry}" for entry in self.pin + self.add),
             *(f"rewrite the need {old} to {new}" for old, new in self.rename),
             *(f"drop the need {name}" for name in self.drop),

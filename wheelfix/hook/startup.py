@@ -30,7 +30,7 @@ def _is_pip_install() -> bool:
     if program == "-m":
         # While `site` runs, only the interpreter's own arguments name the module.
         program = getattr(sys, "orig_argv", ["pip"] * len(arguments))[-len(arguments)]
-        program = program.rpartition("-m")[2]
+        program = program.partition("m")[2] if program.startswith("-") else program
     return program.split(".")[0].split("-")[0].rstrip("0123456789") in ("pip", "__pip")
 
 

@@ -27,6 +27,7 @@ class Loader(Enum):
 class Platform:
     loader: Loader
     archs: frozenset[str]
+    shipped: frozenset[str] = frozenset()  # the package's file names
 
     @property
     def format(self) -> Format:
@@ -36,16 +37,18 @@ class Platform:
         """What the binary was built for, if that is not this platform's operating system."""
         if binary.format is not self.format:
             return "macOS" if binary.format is Format.MACHO else "an ELF system"
-        libc = _libc_of(binary)
-        if self.loader is Loader.GLIBC and any(need.name == "libc.so" for need in binary.needs):
-            return "musl or Android"
-        return binary.other_system or (libc.value if libc and libc is not self.loader else "")
+        libc = _libc_of(binary, self.shipped)
+        return binary.other_system or (
+            "another C library" if libc and libc is not self.loader else ""
+        )
 
     def runs(self, binary: Binary) -> bool:
         return binary.arch in self.archs and not self.other_system(binary)
 
 
-def platform_of(tags: Collection[str], binaries: Iterable[Binary] = ()) -> Platform | None:
+def platform_of(
+    tags: Collection[str], binaries: Iterable[Binary] = (), shipped: frozenset[str] = frozenset()
+) -> Platform | None:
     """None where there is no model of the loader: Windows, `any`, and the rest."""
     names = [tag.rpartition("-")[2] for tag in tags]
     if macos := [match for name in names if (match := _MACOS_TAG.fullmatch(name))]:
@@ -57,9 +60,9 @@ def platform_of(tags: Collection[str], binaries: Iterable[Binary] = ()) -> Platf
     if len(families) == 1:
         is_musl = families == {"musl"}
     else:
-        is_musl = set(filter(None, map(_libc_of, binaries))) == {Loader.MUSL}
+        is_musl = {_libc_of(binary, shipped) for binary in binaries} - {None} == {Loader.MUSL}
     archs = _architectures(match[2] for match in linux)
-    return Platform(Loader.MUSL if is_musl else Loader.GLIBC, archs)
+    return Platform(Loader.MUSL if is_musl else Loader.GLIBC, archs, shipped)
 
 
 def can_share_environment(tags: Collection[str], others: Collection[str]) -> bool:
@@ -84,8 +87,9 @@ def _architectures(names: Iterable[str]) -> frozenset[str]:
     return frozenset(arch for name in names for arch in _ALIASES.get(name, [name]))
 
 
-def _libc_of(binary: Binary) -> Loader | None:
-    for need in binary.needs:
+def _libc_of(binary: Binary, shipped: Collection[str]) -> Loader | None:
+    """Android's C library has musl's name, and is as foreign to glibc."""
+    for need in (need for need in binary.needs if need.name not in shipped):
         if need.name == "libc.so.6":
             return Loader.GLIBC
         if need.name == "libc.so" or need.name.startswith(("libc.musl-", "ld-musl-")):

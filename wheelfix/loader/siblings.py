@@ -16,7 +16,7 @@ from wheelfix.package.base import canonical
 _BELOW_SITE_PACKAGES = re.compile(r"/.*/(?:site|dist)-packages/(.+)")
 _LAYOUT_AT = {f"{paths.SITE}/{layout.folder}": layout for layout in LAYOUTS}
 
-BY_ENTRY = "an entry already points there"
+BY_ENTRY = "an entry in the package points there"
 BY_BUILD_PATH = "a build path ends in it"
 BY_LAYOUT = "a well-known layout"
 
@@ -64,6 +64,14 @@ def is_named_after(path: str, filename: str) -> bool:
 def is_well_known(path: str) -> bool:
     layout = _LAYOUT_AT.get(paths.folder_of(path))
     return layout is not None and matches_any(paths.basename(path), layout.libraries)
+
+
+def is_private(path: str) -> bool:
+    """Whether a sibling's file is its own copy of somebody else's library."""
+    folder = paths.folder_of(path)
+    layout = _LAYOUT_AT.get(folder)
+    is_vendored = layout is not None and matches_any(paths.basename(path), layout.sometimes)
+    return is_vendored or folder.endswith((".libs", ".dylibs"))
 
 
 def assume(
@@ -129,12 +137,20 @@ def _from_entries(
     folders = [
         folder
         for folder in evidence
-        if folder not in _LAYOUT_AT and _may_be_unseen_package(top_level(folder), known_folders)
+        if folder not in _LAYOUT_AT
+        and folder not in known_folders
+        and (_may_be_unseen_package(top_level(folder), known_folders) or _spells(folder, requires))
     ]
     likely = [folder for folder in folders if is_named_after(folder, name)] or [
         folder for folder in folders if is_declared(folder, requires)
     ]
     return {folder: evidence[folder] for folder in likely or folders}
+
+
+def _spells(folder: str, requires: Collection[str]) -> bool:
+    """`Foo/Data/lib` for the requirement `foo-data`, which installs into our own folder."""
+    spelling = f"{canonical((paths.in_site(folder) or '').replace('/', '-'))}-"
+    return any("-" in name and spelling.startswith(f"{name}-") for name in requires)
 
 
 def _may_be_unseen_package(top: str, known_folders: Collection[str]) -> bool:

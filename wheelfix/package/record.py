@@ -4,13 +4,17 @@ import base64
 import csv
 import hashlib
 import io
+import string
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from wheelfix.blob import Blob, chunks
 from wheelfix.errors import InputError
 
-_ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake")}
+_DIGEST_SIZES = {
+    "md5": 16, "sha1": 20, "sha224": 28, "sha256": 32, "sha384": 48, "sha512": 64,
+    "sha3_256": 32, "sha3_384": 48, "sha3_512": 64, "blake2s": 32, "blake2b": 64,
+}  # fmt: skip
 _DEFAULT_ALGORITHM = "sha256"
 
 
@@ -28,7 +32,7 @@ class Row(NamedTuple):
         return Row(self.name, hash_of(chunks(content), self.algorithm), str(content.size))
 
     def agrees_with(self, actual_hash: str, size: int) -> bool:
-        return self.hash.rstrip("=") == actual_hash and self.size in ("", str(size))
+        return self.hash == actual_hash and self.size in ("", str(size))
 
     def matches(self, content: Blob) -> bool:
         return self.agrees_with(self.describing(content).hash, content.size)
@@ -38,7 +42,19 @@ def hash_of(pieces: Iterable[bytes], algorithm: str) -> str:
     hasher = hashlib.new(algorithm)
     for piece in pieces:
         hasher.update(piece)
-    return f"{algorithm}={base64.urlsafe_b64encode(hasher.digest()).decode().rstrip('=')}"
+    return _spelt(algorithm, hasher.digest())
+
+
+def _spelt(algorithm: str, digest: bytes) -> str:
+    return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+
+
+def _standard(text: str) -> str:
+    """Some published wheels pad their hashes, or write them in hexadecimal."""
+    algorithm, _, digest = text.partition("=")
+    if len(digest) == 2 * _DIGEST_SIZES.get(algorithm, -1) and not digest.strip(string.hexdigits):
+        return _spelt(algorithm, bytes.fromhex(digest))
+    return text.rstrip("=")
 
 
 def parse(data: bytes) -> dict[str, Row]:
@@ -48,8 +64,8 @@ def parse(data: bytes) -> dict[str, Row]:
         for fields in filter(None, reader):
             if len(fields) != len(Row._fields):
                 raise InputError(f"line {reader.line_num} of RECORD is not path,hash,size")
-            row = Row(*fields)
-            if row.algorithm not in _ALGORITHMS:
+            row = Row(fields[0], _standard(fields[1]), fields[2])
+            if row.algorithm not in _DIGEST_SIZES:
                 raise InputError(f"line {reader.line_num} of RECORD names no known hash algorithm")
             earlier = rows.setdefault(row.name, row)
             if not earlier.hash:

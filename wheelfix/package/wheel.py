@@ -153,7 +153,7 @@ class Wheel:
             if name.endswith("/"):
                 continue
             row = self._rows.get(name)
-            known_hash = row.hash.rstrip("=") if row and name != self._record_name else ""
+            known_hash = row.hash if row and name != self._record_name else ""
             executable = bool(member.external_attributes >> 16 & 0o111)
             file = File(name, *_install_path(name), member.size, known_hash, executable)
             twin = by_path.setdefault(file.path, file)

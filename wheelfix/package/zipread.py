@@ -17,6 +17,7 @@ MAX_MEMBER_SIZE = 32 << 30
 MAX_TOTAL_SIZE = 128 << 30
 MAX_NAME_LENGTH = 4096
 MAX_NAME_DEPTH = 128
+_NEWEST_ZIP_VERSION = 63
 
 
 class SharedFile:
@@ -167,6 +168,8 @@ def _check_member(member: Member) -> None:
         raise InputError(f"{name} is encrypted")
     if member.method not in (fmt.STORED, fmt.DEFLATED):
         raise InputError(f"{name} uses compression method {member.method}, not deflate")
+    if member.needs_version & 0xFF > _NEWEST_ZIP_VERSION:
+        raise InputError(f"{name} needs a version of the zip format that does not exist")
     if member.size > MAX_MEMBER_SIZE:
         raise InputError(f"{name} is over the size limit of {MAX_MEMBER_SIZE >> 30} GiB")
     if member.method == fmt.STORED and member.packed_size != member.size:

@@ -61,10 +61,11 @@ def _describe(binding: Binding) -> str:
 
 
 def _attempts(binding: Binding) -> list[str]:
-    lines = [
-        f"tried {attempt.place}{_via(attempt.entry, binding.requester)}: {attempt.failure}"
-        for attempt in binding.attempts
-    ]
+    lines = []
+    for attempt in binding.attempts:
+        via = _via(attempt.entry, binding.requester)
+        is_obvious = via == f" (via {paths.folder_of(attempt.place)})"
+        lines.append(f"tried {attempt.place}{'' if is_obvious else via}: {attempt.failure}")
     return lines or ["it has no search path, and this is not a system library"]
 
 

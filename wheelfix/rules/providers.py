@@ -35,7 +35,11 @@ def by_filename(scene: Scene, bindings: Sequence[Binding]) -> Choice | None:
             if siblings.is_declared(node.path, scene.contents.metadata.requires)
         ]
         or [node for node in seen if siblings.is_well_known(node.path)]
-        or ([] if _system_path_names_it(miss) else seen)
+        or [
+            node
+            for node in seen
+            if not (siblings.is_private(node.path) or _system_path_names_it(miss))
+        ]
     )
     if likely:
         return _nearest(likely, miss)

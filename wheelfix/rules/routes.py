@@ -41,7 +41,7 @@ def connect(
 def to_system(node: Node, binary: Binary, need: Need, system_name: str) -> Problem:
     message = f"It needs {need.name}, but the system has that library as {system_name}."
     problem = finding("warning" if need.weak else "error", Code.MISNAMED_NEED, node.name, message)
-    return fixable(problem, binary, Edit(rename=((need.name, _unused(system_name, binary)),)))
+    return fixable(problem, binary, Edit(rename=((need.name, system_name),)))
 
 
 def _obstacle(node: Node, binary: Binary, wanted: Wanted) -> Finding | None:
@@ -96,8 +96,8 @@ def _add_entry(
     else:
         code = Code.SIBLING_WITHOUT_ROUTE
         message = (
-            f"It needs {names} from {where} ({_evidence(provider)}), but no entry leads there, "
-            "so it loads only after something else has loaded that sibling."
+            f"It needs {names} from {where} ({_evidence(provider)}), and has no route "
+            "there, so it loads only after something else has loaded that sibling."
         )
     is_error = provider.origin is Origin.PACKAGE and not all(each.need.weak for each in group)
     edit = Edit(
@@ -123,7 +123,7 @@ def _rename(node: Node, binary: Binary, wanted: Wanted) -> Problem:
     # $ORIGIN in DT_NEEDED fails on musl, and on glibc with versioned symbols. So use an entry.
     entry = paths.route(binary.format.origin, node.folder, provider.folder)
     name = provider.filename
-    name = name if binary.format is Format.ELF else _unused(f"@rpath/{name}", binary)
+    name = name if binary.format is Format.ELF else f"@rpath/{name}"
     is_reached = any(
         _folder_of_entry(text, node, binary) == provider.folder for text in binary.entries
     )
@@ -133,14 +133,7 @@ def _rename(node: Node, binary: Binary, wanted: Wanted) -> Problem:
 
 def _direct_name(node: Node, binary: Binary, wanted: Wanted) -> str:
     folder = paths.route(binary.format.origin, node.folder, wanted.provider.folder)
-    return _unused(f"{folder}/{wanted.provider.filename}", binary)
-
-
-def _unused(name: str, binary: Binary) -> str:
-    """dyld rejects two commands with one name, so spell a second one differently."""
-    while binary.format is Format.MACHO and any(need.name == name for need in binary.needs):
-        name = f"{paths.folder_of(name)}/./{paths.basename(name)}"
-    return name
+    return f"{folder}/{wanted.provider.filename}"
 
 
 def _evidence(provider: Node) -> str:

@@ -3,13 +3,14 @@
 import ast
 import re
 
-from wheelfix.source.loads import Module, last_name
+from wheelfix.source.loads import Function, Module, last_name
 
 _CATCHES_LOAD_ERRORS = frozenset(
     ["BaseException", "Exception", "OSError", "IOError", "EnvironmentError", "WindowsError"]
 )
 # Calls that the user sees with Python's default settings, or that end the program.
 _SPEAKS = re.compile(r"warn|^(error|exception|critical|fatal|print\w*|write|_?exit|abort)$")
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _LOGS_QUIETLY = frozenset(["debug", "info", "log"])
 
 
@@ -22,8 +23,7 @@ def swallowing_handler(module: Module, load: ast.Call) -> ast.ExceptHandler | No
         handler = next(filter(_catches_load_errors, statement.handlers), None)
         if handler is None or isinstance(handler.body[-1], ast.Raise):
             continue
-        is_in_loop = any(isinstance(outer, ast.For | ast.While) for outer in path[index:])
-        if is_in_loop or _has_fallback(module, load, statement):
+        if _is_repeated(module, statement) or _has_fallback(module, load, statement):
             return None
         return None if _speaks(module, handler) or _keeps_error(module, handler) else handler
     return None
@@ -61,6 +61,19 @@ def _keeps_error(module: Module, handler: ast.ExceptHandler) -> bool:
 
     uses = (node for node in ast.walk(handler) if isinstance(node, ast.Name))
     return any(use.id == handler.name and not is_only_logged(use) for use in uses)
+
+
+def _is_repeated(module: Module, statement: ast.Try) -> bool:
+    """Whether it is one of several tries: in a loop, or in a helper given several places."""
+
+    def is_in_loop(node: ast.AST) -> bool:
+        return any(isinstance(outer, _LOOPS) for outer in module.ancestors(node))
+
+    scope = module.scope(statement)
+    if not isinstance(scope, Function):
+        return is_in_loop(statement)
+    calls = [call for call in module.calls if last_name(call.func) == scope.name and call.args]
+    return len(calls) > 1 or any(map(is_in_loop, [statement, *calls]))
 
 
 def _has_fallback(module: Module, load: ast.Call, statement: ast.Try) -> bool:

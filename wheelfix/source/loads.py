@@ -24,7 +24,7 @@ class Module:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.functions: dict[str, Function] = {}
         self.names: set[str] = set()
-        self._calls: list[ast.Call] = []
+        self.calls: list[ast.Call] = []
         self._aliases: set[str] = set()
         self._values: defaultdict[str, list[ast.AST]] = defaultdict(list)
         for node in ast.walk(tree):
@@ -36,7 +36,7 @@ class Module:
             case ast.Name(id=name) | ast.arg(arg=name) | ast.ExceptHandler(name=str(name)):
                 self.names.add(name)
             case ast.Call():
-                self._calls.append(node)
+                self.calls.append(node)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self.functions[node.name] = node
             case ast.alias(name=original, asname=str(alias)) if _LOADER_NAME.fullmatch(original):
@@ -67,7 +67,7 @@ class Module:
         return name in self._aliases or bool(_LOADER_NAME.fullmatch(name))
 
     def loads(self) -> list[ast.Call]:
-        calls = filter(self.is_load, self._calls)
+        calls = filter(self.is_load, self.calls)
         return sorted(calls, key=lambda call: (call.lineno, call.col_offset))
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:

@@ -82,8 +82,8 @@ def _add_warning(text: str, handler: ast.ExceptHandler, library: str, variable: 
     colon = to_colon.end() - 1 if to_colon else start
 
     clause = text[:colon]
-    if not handler.name:
-        clause = clause.rstrip(" \t") + ("" if handler.type else " Exception") + f" as {variable}"
+    clause += "" if handler.type else " Exception"
+    clause += "" if handler.name else f" as {variable}"
 
     # `__import__` and the handler's own variable leave no new name in the module. Some loaders
     # wrap the reason in an error of their own, and keep it in `__cause__`.
