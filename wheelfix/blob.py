@@ -1,6 +1,8 @@
 """Bytes that are read in pieces, so that no file has to fit in memory."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
 
@@ -51,21 +53,26 @@ class Joined:
 
     def __init__(self, *parts: Blob | bytes) -> None:
         self._parts = [MemoryBlob(part) if isinstance(part, bytes) else part for part in parts]
-        self.size = sum(part.size for part in self._parts)
+        self._starts = list(accumulate((part.size for part in self._parts), initial=0))
+        self.size = self._starts[-1]
 
     def read(self, offset: int, size: int) -> bytes:
         pieces = []
-        for part in self._parts:
-            if size > 0 and offset < part.size:
-                pieces.append(part.read(offset, size))
-                size -= len(pieces[-1])
-            offset = max(0, offset - part.size)
+        index = bisect_right(self._starts, offset) - 1
+        while size > 0 and index < len(self._parts):
+            pieces.append(self._parts[index].read(max(0, offset - self._starts[index]), size))
+            size -= len(pieces[-1])
+            index += 1
         return b"".join(pieces)
 
 
 def chunks(blob: Blob, chunk_size: int = CHUNK_SIZE) -> Iterator[bytes]:
     for offset in range(0, blob.size, chunk_size):
         yield blob.read(offset, chunk_size)
+
+
+def equal(one: Blob, other: Blob) -> bool:
+    return one.size == other.size and all(map(bytes.__eq__, chunks(one), chunks(other)))
 
 
 def contains(blob: Blob, needle: bytes) -> bool:

@@ -4,11 +4,13 @@ The first repair lets the bundler see which libraries are really missing. The se
 route that the bundler dropped, removes the build paths that it needed, and verifies the result.
 """
 
+import calendar
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -81,14 +83,15 @@ def _bundle(job: Job, path: Path, plan: Plan, scene: Scene, scratch: Path) -> Pa
         apply(first, wheel, job.pool) as applied,
         wheel.stage(applied.changes, job.pool) as staged,
     ):
-        verify.edits(staged.package, first, applied, job.pool)
+        verify.edits(staged, first, applied, job.pool)
         staged.commit()
 
     job.progress("bundling")
     output = scratch / "bundled"
     excluded = _not_to_copy(scene.with_edits(plan.edits))
     environment = dict(os.environ)
-    environment.setdefault("SOURCE_DATE_EPOCH", str(wheel.timestamp))
+    # The bundlers would otherwise stamp each member with the present time.
+    environment.setdefault("SOURCE_DATE_EPOCH", str(_build_time(path)))
     if scene.platform.format is Format.ELF:
         tool, command = "auditwheel", _auditwheel(job.options, excluded)
         environment["PATH"] = (
@@ -113,6 +116,12 @@ def _bundle(job: Job, path: Path, plan: Plan, scene: Scene, scratch: Path) -> Pa
             "It has to run on the wheel's own platform, and find each library there.",
         )
     return written[0]
+
+
+def _build_time(wheel: Path) -> int:
+    with zipfile.ZipFile(wheel) as archive:
+        year, month, *rest = max(member.date_time for member in archive.infolist())
+    return calendar.timegm((year, min(max(month, 1), 12), *rest))
 
 
 def _with_absolute_search_paths(environment: dict[str, str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Arguments in, report out. Errors are caught here and nowhere else."""
 
+import gc
 import io
 import os
 import signal
@@ -23,10 +24,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     # A cancelled CI job should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A run makes many small objects and few cycles, so frequent collections find nothing.
+    gc.set_threshold(100_000)
     flags = arguments.parse(argv)
     try:
         status = _hook(**flags) if flags["command"] == "hook" else _run(flags)
         sys.stdout.flush()
+        gc.freeze()  # and none is needed on the way out
     except WheelfixError as error:
         output.emit_error(str(error), error.tip)
         return 2

@@ -64,7 +64,7 @@ class Job:
             package.stage(applied.changes, self.pool) as staged,
         ):
             self.progress("verifying")
-            written = verify.edits(staged.package, plan, applied, self.pool)
+            written = verify.edits(staged, plan, applied, self.pool)
             verified = verify.resolution(staged.package, written, plan, self.options)
             load_test, failures = self._load_test(staged.package, verified)
             findings = findings + failures

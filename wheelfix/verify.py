@@ -8,16 +8,19 @@ from wheelfix.binary.model import Binary
 from wheelfix.errors import InputError, VerificationError
 from wheelfix.options import Options
 from wheelfix.package import contents
-from wheelfix.package.base import Package
+from wheelfix.package.base import Package, Staged
 from wheelfix.package.contents import Contents
 from wheelfix.plan import Plan, make_plan
 from wheelfix.rules import stability
 
 
-def edits(written: Package, plan: Plan, applied: Applied, pool: Executor) -> Contents:
+def edits(staged: Staged, plan: Plan, applied: Applied, pool: Executor) -> Contents:
     """Check that RECORD is true, that the planned edits were made, and that nothing else was."""
+    written = staged.package
     try:
-        after = contents.read(written, pool, fingerprint=applied.fingerprints)
+        after = contents.read_again(
+            written, pool, plan.contents, staged.identical, applied.fingerprints
+        )
     except InputError as error:
         raise VerificationError(str(error)) from None
     _check_files(plan.contents, after, applied)

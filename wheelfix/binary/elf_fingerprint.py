@@ -70,13 +70,14 @@ def is_aligned(elf: ElfFile) -> bool:
 
 
 def _symbols(elf: ElfFile, offset: int, size: int) -> int:
-    layout = elf.layout("3I2B2x", "I2B2x2Q")
+    # Each row is a name's offset, the type, and the rest without the section's number.
+    layout = elf.layout("I8sBs2x", "IBs2x16s")
+    info = 2 if elf.bits == 32 else 1
     strings = elf.strings().read(0, elf.strings().size)
     crc = 0
     for row in table(layout, elf.content, offset, size // layout.size):
         name = strings[row[0] : strings.find(b"\0", row[0])]
-        info = row[3 if elf.bits == 32 else 1]
         # These two kinds of symbol follow their section when it moves.
-        if info & 0xF != STT_SECTION and name != b"_DYNAMIC":
-            crc = zlib_ng.crc32(name + layout.pack(0, *row[1:]), crc)
+        if row[info] & 0xF != STT_SECTION and name != b"_DYNAMIC":
+            crc = zlib_ng.crc32(name + layout.pack(0, row[1], row[2], row[3]), crc)
     return crc

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -63,6 +63,10 @@ class Staged(Protocol):
     @property
     def package(self) -> Package:
         """What was written, read back from disk."""
+
+    @property
+    def identical(self) -> Collection[str]:
+        """The files that are known to be, byte for byte, what was read before."""
 
     def commit(self) -> Path:
         """Put it in place, and say where."""

@@ -1,7 +1,7 @@
 """One pass over a package: check every file, and keep the little that the rules look at."""
 
 from collections.abc import Collection, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, wait
 from dataclasses import dataclass, field
 
 from wheelfix import binary, paths
@@ -9,10 +9,10 @@ from wheelfix.binary.model import Binary
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.findings import Finding
 from wheelfix.package.base import File, Metadata, Package
-from wheelfix.source.loads import MAX_SOURCE_SIZE, may_catch_a_load
+from wheelfix.source.screen import MAX_SOURCE_SIZE, may_catch_a_load
 
-# Below this size the interpreter's own work dominates, and other threads would only get in its way.
-_WORTH_A_THREAD = 128 << 10
+# Below this size the interpreter's own work dominates, and threads would only fight over its lock.
+_WORTH_A_THREAD = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,40 @@ class Contents:
         }
 
 
-def read(package: Package, pool: Executor, fingerprint: Collection[str] = ()) -> Contents:
+def read(package: Package, pool: Executor) -> Contents:
     contents = Contents(package.metadata, package.files, package.findings())
+    _read_into(contents, package, package.files, pool, fingerprint=())
+    return contents
 
+
+def read_again(
+    package: Package,
+    pool: Executor,
+    before: Contents,
+    identical: Collection[str],
+    edited: Collection[str],
+) -> Contents:
+    """Read a package that was just written. Identical bytes would give identical results."""
+    contents = Contents(
+        package.metadata,
+        package.files,
+        package.findings(),
+        binaries={name: each for name, each in before.binaries.items() if name in identical},
+        malformed={name: each for name, each in before.malformed.items() if name in identical},
+        sources={name: each for name, each in before.sources.items() if name in identical},
+    )
+    others = [file for file in package.files if file.name not in identical]
+    _read_into(contents, package, others, pool, edited)
+    return contents
+
+
+def _read_into(
+    contents: Contents,
+    package: Package,
+    files: Sequence[File],
+    pool: Executor,
+    fingerprint: Collection[str],
+) -> None:
     def read_file(file: File) -> None:
         content = package.open_checked(file)
         if binary.has_magic(content):
@@ -54,16 +85,14 @@ def read(package: Package, pool: Executor, fingerprint: Collection[str] = ()) ->
             if may_catch_a_load(source):
                 contents.sources[file.name] = source
 
-    large = [file for file in package.files if file.size >= _WORTH_A_THREAD]
+    large = [file for file in files if file.size >= _WORTH_A_THREAD]
     large.sort(key=lambda file: file.size, reverse=True)
     pending = [pool.submit(read_file, file) for file in large]
     try:
-        for file in package.files:
+        for file in files:
             if file.size < _WORTH_A_THREAD:
                 read_file(file)
         for future in pending:
             future.result()
     finally:
-        for future in pending:
-            future.cancel()
-    return contents
+        wait([future for future in pending if not future.cancel()])

@@ -115,7 +115,7 @@ class Installed:
                     rows[name] = rows[name].describing(content)
                     staged[name] = self._journal.stage(name, content)
             written = Installed(self.dist_info, self._environment, rows, staged)
-            yield StagedInstall(written, self._journal, rows)
+            yield StagedInstall(written, self._journal, rows, rows.keys() - staged.keys())
         finally:
             self._journal.discard()
 
@@ -175,6 +175,7 @@ class StagedInstall:
     package: Installed
     journal: Journal
     rows: Mapping[str, record.Row]
+    identical: set[str]
 
     def commit(self) -> Path:
         self.journal.commit(self.rows.values())

@@ -4,6 +4,7 @@ import base64
 import csv
 import hashlib
 import io
+import re
 import string
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,6 +17,7 @@ _DIGEST_SIZES = {
     "sha3_256": 32, "sha3_384": 48, "sha3_512": 64, "blake2s": 32, "blake2b": 64,
 }  # fmt: skip
 _DEFAULT_ALGORITHM = "sha256"
+_USUAL_HASH = re.compile(r"sha256=[^=]{43}")
 
 
 class Row(NamedTuple):
@@ -64,9 +66,11 @@ def parse(data: bytes) -> dict[str, Row]:
         for fields in filter(None, reader):
             if len(fields) != len(Row._fields):
                 raise InputError(f"line {reader.line_num} of RECORD is not path,hash,size")
-            row = Row(fields[0], _standard(fields[1]), fields[2])
-            if row.algorithm not in _DIGEST_SIZES:
-                raise InputError(f"line {reader.line_num} of RECORD names no known hash algorithm")
+            row = Row._make(fields)
+            if not _USUAL_HASH.fullmatch(row.hash):
+                if row.algorithm not in _DIGEST_SIZES:
+                    raise InputError(f"line {reader.line_num} of RECORD has an unknown algorithm")
+                row = row._replace(hash=_standard(row.hash))
             earlier = rows.setdefault(row.name, row)
             if not earlier.hash:
                 rows[row.name] = row

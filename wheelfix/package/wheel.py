@@ -1,10 +1,12 @@
 """A wheel file as a package."""
 
+import itertools
+import operator
 import os
 import posixpath
 import re
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +14,19 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 from wheelfix import paths
-from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks, save
-from wheelfix.errors import InputError, UsageError, VerificationError
+from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks, equal, save
+from wheelfix.errors import InputError, RepairError, UsageError, VerificationError
 from wheelfix.findings import Code, Finding, warning
 from wheelfix.package import atomic, record
 from wheelfix.package.base import Changes, File, Metadata, canonical, expand_tags, required_projects
-from wheelfix.package.zipformat import Member, timestamp_of
+from wheelfix.package.zipformat import Member
 from wheelfix.package.zipread import SharedFile, ZipReader
 from wheelfix.package.zipwrite import ZipWriter
 
 _FILENAME = re.compile(r"([\w.]+)-[\w.!+]+(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\.whl")
+_IN_DATA = re.compile(r"[^/]*\.data/(\w+)/")
 _SCHEMES = {"purelib": "site", "platlib": "site"} | {s: s for s in ("scripts", "headers", "data")}
+_KEPT_BYTES = 32 << 20
 _DAMAGED = "The wheel was damaged or edited after it was built. Download or build it again."
 
 
@@ -43,6 +47,7 @@ class Wheel:
     def __init__(self, path: Path, destination: Path | None = None) -> None:
         self.path = path
         self.destination = destination or path
+        self._kept: dict[str, Blob] = {}
         self._archive = SharedFile(path)
         try:
             self._zip = ZipReader(self._archive)
@@ -51,6 +56,7 @@ class Wheel:
             self._record_name = f"{self._dist_info}/RECORD"
             self._rows = self._read_record()
             self.files = self._list_files()
+            self._worth_keeping = _worth_keeping(self.files)
             self.metadata = Metadata(name, tags, required_projects(self._read_metadata()))
         except BaseException:
             self.close()
@@ -59,13 +65,8 @@ class Wheel:
     def close(self) -> None:
         self._archive.close()
 
-    @property
-    def timestamp(self) -> int:
-        """When the wheel was built, by its own account."""
-        return timestamp_of(self._zip.members[self._record_name])
-
     def open(self, file: File) -> Blob:
-        return self._open(self._zip.members[file.name])
+        return self._kept.get(file.name) or self._open(self._zip.members[file.name])
 
     def open_checked(self, file: File) -> Blob:
         member = self._zip.members[file.name]
@@ -74,6 +75,8 @@ class Wheel:
         actual = record.hash_of(_crc_checked(content, member), row.algorithm)
         if file.hash and not row.agrees_with(actual, content.size):
             raise InputError(f"{file.name} does not match its hash and size in RECORD", _DAMAGED)
+        if file.name in self._worth_keeping:
+            self._kept[file.name] = content
         return content
 
     def findings(self) -> list[Finding]:
@@ -104,13 +107,15 @@ class Wheel:
                 self._repack(changes, path, pool)
             else:
                 save(self._archive, path)
+            syncing = pool.submit(atomic.sync, path)  # the disk works while we verify
             try:
                 written = Wheel(path, self.destination)
             except InputError as error:
                 raise VerificationError(str(error)) from None
             with closing(written):
-                self._check_untouched(written, changes)
-                yield StagedWheel(self, written, target)
+                yield StagedWheel(
+                    self, written, target, self._check_copied(written, changes), syncing
+                )
 
     def _open(self, member: Member) -> Blob:
         if max(member.size, member.packed_size) <= CHUNK_SIZE:
@@ -133,14 +138,12 @@ class Wheel:
         if member.size > CHUNK_SIZE + sum(2 * len(name) + 256 for name in self._zip.members):
             raise InputError("its RECORD is far larger than its members can account for")
         rows = record.parse(b"".join(_crc_checked(self._open(member), member)))
-        absent = [row.name for row in rows.values() if row.hash and not self._has(row.name)]
+        strays = [rows.pop(name) for name in sorted(rows.keys() - self._zip.members.keys())]
+        absent = [row.name for row in strays if row.hash and not row.name.endswith("/")]
         if absent:
             more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
             raise InputError(f"RECORD lists {absent[0]}{more}, which the wheel lacks", _DAMAGED)
-        return {name: row for name, row in rows.items() if name in self._zip.members}
-
-    def _has(self, name: str) -> bool:
-        return name in self._zip.members or name.endswith("/")
+        return rows
 
     def _read_metadata(self) -> bytes:
         member = self._zip.members.get(f"{self._dist_info}/METADATA")
@@ -172,34 +175,46 @@ class Wheel:
         for file in self._unrecorded():
             rows[file.name] = record.Row(file.name).describing(self.open(file))
         rows[self._record_name] = record.Row(self._record_name)
-        for name, content in changes.items():
-            if content is None:
-                rows.pop(name, None)
-            else:
-                rows[name] = rows[name].describing(content)
+        hashed = {
+            name: pool.submit(rows[name].describing, new) for name, new in changes.items() if new
+        }
+        rows |= {name: future.result() for name, future in hashed.items()}
+        rows = {name: row for name, row in rows.items() if name in hashed or name not in changes}
         changes = {**changes, self._record_name: MemoryBlob(record.serialise(rows.values()))}
 
         with path.open("xb") as output:
             writer = ZipWriter(output, pool)
-            for name, member in self._zip.members.items():
-                if name not in changes:
-                    writer.copy(self._zip, member)
-                elif (content := changes[name]) is not None:
-                    writer.add(member, content, timestamp)
+            runs = itertools.groupby(self._zip.members.values(), lambda each: each.name in changes)
+            for is_changed, members in runs:
+                if not is_changed:
+                    writer.copy(self._zip, list(members))
+                for member in members:
+                    if (content := changes[member.name]) is not None:
+                        writer.add(member, content, timestamp)
             writer.finish(self._zip.comment)
 
-    def _check_untouched(self, written: "Wheel", changes: Changes) -> None:
-        def untouched(wheel: Wheel) -> list[Member]:
-            return [
-                member._replace(offset=0, needs_version=0)
+    def _check_copied(self, written: "Wheel", changes: Changes) -> frozenset[str]:
+        """Prove that the other members are the bytes that were read and checked, and name them."""
+        old, new = (
+            [
+                member
                 for name, member in wheel._zip.members.items()
                 if name not in changes and name != self._record_name
             ]
-
-        if untouched(self) != untouched(written):
-            raise VerificationError("members that were to be copied changed or moved")
+            for wheel in (self, written)
+        )
+        if self._archive.was_modified:
+            raise RepairError("another program changed the wheel meanwhile")
+        if list(map(_description, old)) != list(map(_description, new)):
+            raise VerificationError("members that were to be copied changed, moved or went")
+        if not equal(self._zip.stored_form(old), written._zip.stored_form(new)):
+            raise VerificationError("the bytes of members that were to be copied changed")
         if changes and written._unrecorded():
             raise VerificationError(f"RECORD lacks {written._unrecorded()[0].name}")
+        rows = written._rows
+        return frozenset(
+            each.name for each in old if rows.get(each.name) == self._rows.get(each.name)
+        )
 
 
 @dataclass(frozen=True)
@@ -207,8 +222,11 @@ class StagedWheel:
     source: Wheel
     package: Wheel
     target: Path
+    identical: frozenset[str]
+    syncing: Future[None]
 
     def commit(self) -> Path:
+        self.syncing.result()
         # Windows renames neither from nor over an open file.
         self.source.close()
         self.package.close()
@@ -216,13 +234,24 @@ class StagedWheel:
         return self.source.destination
 
 
+# All of a directory entry but its offset, and the zip version that a large offset asks for.
+_description = operator.attrgetter(*set(Member._fields) - {"offset", "needs_version"})
+
+
+def _worth_keeping(files: Sequence[File]) -> set[str]:
+    """Libraries to keep in memory once read, so that an edit need not inflate them again."""
+    large = [
+        file for file in files if file.size > CHUNK_SIZE and paths.looks_like_library(file.path)
+    ]
+    totals = itertools.accumulate(file.size for file in large)
+    return {file.name for file, total in zip(large, totals, strict=True) if total <= _KEPT_BYTES}
+
+
 def _install_path(name: str) -> tuple[str, str]:
-    name = posixpath.normpath(name)
-    top, _, rest = name.partition("/")
-    if top.endswith(".data"):
-        folder, _, rest = rest.partition("/")
-        if rest and (scheme := _SCHEMES.get(folder)):
-            return paths.join(paths.SCHEME_ROOTS[scheme], rest), scheme
+    if "./" in name or "//" in name:
+        name = posixpath.normpath(name)
+    if (match := _IN_DATA.match(name)) and (scheme := _SCHEMES.get(match[1])):
+        return paths.join(paths.SCHEME_ROOTS[scheme], name[match.end() :]), scheme
     return f"{paths.SITE}/{name}", "site"
 
 

@@ -1,6 +1,5 @@
 """The zip records that the reader and the writer share (PKWARE's APPNOTE, section 4.3)."""
 
-import calendar
 import time
 from collections.abc import Iterator
 from struct import Struct
@@ -79,9 +78,3 @@ def stamped(member: Member, timestamp: int) -> Member:
     return member._replace(
         date=(year - 1980) << 9 | month << 5 | day, time=hour << 11 | minute << 5 | second // 2
     )
-
-
-def timestamp_of(member: Member) -> int:
-    """Midnight of the member's date, in UTC."""
-    year, month, day = 1980 + (member.date >> 9), member.date >> 5 & 15, member.date & 31
-    return calendar.timegm((year, min(max(month, 1), 12), 1, 0, 0, 0)) + max(day - 1, 0) * 86400

@@ -1,11 +1,12 @@
 """A zip reader that exposes compressed bytes and refuses ambiguous or oversized archives."""
 
+import os
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from wheelfix.blob import Blob, Window
+from wheelfix.blob import Blob, Joined, Window
 from wheelfix.errors import InputError
 from wheelfix.package import zipformat as fmt
 from wheelfix.package.inflate import InflatedBlob, inflate_small
@@ -18,20 +19,29 @@ MAX_TOTAL_SIZE = 128 << 30
 MAX_NAME_LENGTH = 4096
 MAX_NAME_DEPTH = 128
 _NEWEST_ZIP_VERSION = 63
+_MAX_LOCAL_HEADER = fmt.LOCAL_HEADER.size + 2 * 0xFFFF
 
 
 class SharedFile:
     """An open file that several threads read as a blob."""
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("rb")
+        self._file = path.open("rb", buffering=64 << 10)
         self._lock = threading.Lock()
-        self.size = self._file.seek(0, 2)
+        self.size, _ = self._state = self._current_state()
 
     def read(self, offset: int, size: int) -> bytes:
         with self._lock:
             self._file.seek(min(offset, self.size))
             return self._file.read(size)
+
+    @property
+    def was_modified(self) -> bool:
+        return self._current_state() != self._state
+
+    def _current_state(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
 
     def close(self) -> None:
         self._file.close()
@@ -53,23 +63,36 @@ class ZipReader:
             raise InputError(f"it unpacks to more than the limit of {MAX_TOTAL_SIZE >> 30} GiB")
         self._ends = _member_ends(list(self.members.values()), start)
 
-    def span(self, member: Member) -> tuple[int, int]:
-        """Where the member lies: local header, compressed bytes and any data descriptor."""
-        return member.offset, self._ends[member.offset]
+    def end_of(self, member: Member) -> int:
+        return self._ends[member.offset]
+
+    def stored_form(self, members: Iterable[Member]) -> Blob:
+        """The members as they lie in the file: local header, compressed bytes and descriptor."""
+        spans: list[list[int]] = []
+        for member in members:
+            if not spans or spans[-1][1] != member.offset:
+                spans.append([member.offset, 0])
+            spans[-1][1] = self.end_of(member)
+        return Joined(*(Window(self.archive, start, stop) for start, stop in spans))
 
     def open(self, member: Member) -> Blob:
-        start = self._data_offset(member)
+        header = self.archive.read(
+            member.offset, fmt.LOCAL_HEADER.size + len(fmt.encode_name(member.name))
+        )
+        start = member.offset + self._header_size(member, header)
         packed = Window(self.archive, start, start + member.packed_size)
         return packed if member.method == fmt.STORED else InflatedBlob(packed, member)
 
     def read(self, member: Member) -> bytes:
         """The whole of a member that is known to be small."""
-        packed = self.archive.read(self._data_offset(member), member.packed_size)
+        size = min(self.end_of(member) - member.offset, _MAX_LOCAL_HEADER + member.packed_size)
+        stored = self.archive.read(member.offset, size)
+        start = self._header_size(member, stored)
+        packed = stored[start : start + member.packed_size]
         return packed if member.method == fmt.STORED else inflate_small(packed, member)
 
-    def _data_offset(self, member: Member) -> int:
+    def _header_size(self, member: Member, header: bytes) -> int:
         name = fmt.encode_name(member.name)
-        header = self.archive.read(member.offset, fmt.LOCAL_HEADER.size + len(name))
         magic, _, flags, method, _, _, *declared, name_size, extra_size = (
             fmt.LOCAL_HEADER.unpack_from(header)
         )
@@ -77,15 +100,19 @@ class ZipReader:
         agrees = (magic, method, name_size) == (fmt.LOCAL_MAGIC, member.method, len(name))
         if not flags & fmt.FLAG_DESCRIPTOR and fmt.SEE_ZIP64 not in declared:
             agrees &= declared == [member.crc, member.packed_size, member.size]
-        if not agrees or not header.endswith(name) or flags & fmt.FLAG_ENCRYPTED:
+        if (
+            not agrees
+            or not header.startswith(name, fmt.LOCAL_HEADER.size)
+            or flags & fmt.FLAG_ENCRYPTED
+        ):
             raise InputError(
                 f"the header of {member.name} and the zip directory disagree on its name, "
                 "size, checksum or encoding"
             )
-        start: int = member.offset + len(header) + extra_size
-        if start + member.packed_size > self._ends[member.offset]:
+        size: int = fmt.LOCAL_HEADER.size + name_size + extra_size
+        if member.offset + size + member.packed_size > self.end_of(member):
             raise InputError(f"{member.name} overlaps the next member")
-        return start
+        return size
 
 
 def _find_directory(archive: Blob) -> tuple[int, int, int, bytes]:
@@ -156,13 +183,13 @@ def _take_zip64(extra: bytes, values: list[int]) -> tuple[bytes, list[int]]:
 
 def _check_member(member: Member) -> None:
     name = member.name
-    parts = name.replace("\\", "/").split("/")
-    if len(name) > MAX_NAME_LENGTH or len(parts) > MAX_NAME_DEPTH:
+    path = name.replace("\\", "/")
+    if len(name) > MAX_NAME_LENGTH or path.count("/") > MAX_NAME_DEPTH:
         raise InputError(
             f"the path {name[:80]}... is over the limit of {MAX_NAME_LENGTH} characters "
             f"or {MAX_NAME_DEPTH} nested folders"
         )
-    if not parts[0] or name[1:2] == ":" or ".." in parts or "\0" in name:
+    if path[:1] in "/" or path[1:2] == ":" or "/../" in f"/{path}/" or "\0" in name:
         raise InputError(f"the path {name} escapes the install folder")
     if member.flags & fmt.FLAG_ENCRYPTED:
         raise InputError(f"{name} is encrypted")

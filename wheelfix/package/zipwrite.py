@@ -2,21 +2,22 @@
 
 import struct
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import BinaryIO
 
 from zlib_ng import zlib_ng
 
-from wheelfix.blob import Blob, Window, chunks
+from wheelfix.blob import Blob, chunks
 from wheelfix.package import zipformat as fmt
 from wheelfix.package.zipformat import Member
 from wheelfix.package.zipread import ZipReader
 
-_LEVEL = 6
+# On shared libraries, zlib-ng's level 4 comes within 2% of level 6 in three quarters of the time.
+_LEVEL = 4
 # A fixed piece size makes the output the same on any number of threads.
-_PIECE_SIZE = 256 << 10
-_PIECES_IN_FLIGHT = 32
+_PIECE_SIZE = 512 << 10
+_PIECES_IN_FLIGHT = 16
 _DICTIONARY_SIZE = 32 << 10
 _EMPTY_FINAL_BLOCK = b"\x03\x00"
 
@@ -32,9 +33,12 @@ class ZipWriter:
         self._pool = pool
         self._directory: list[bytes] = []
 
-    def copy(self, source: ZipReader, member: Member) -> None:
-        self._directory.append(_central_header(member, self._file.tell()))
-        self._file.writelines(chunks(Window(source.archive, *source.span(member))))
+    def copy(self, source: ZipReader, members: Sequence[Member]) -> None:
+        offset = self._file.tell()
+        for member in members:
+            self._directory.append(_central_header(member, offset))
+            offset += source.end_of(member) - member.offset
+        self._file.writelines(chunks(source.stored_form(members)))
 
     def add(self, like: Member, content: Blob, timestamp: int | None) -> None:
         """Write `content` with the name, mode and (unless given) time of the member `like`."""

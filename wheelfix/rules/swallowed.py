@@ -14,65 +14,72 @@ from wheelfix.package.contents import Contents
 from wheelfix.source import patch
 from wheelfix.source.handlers import swallowing_handler
 from wheelfix.source.loads import Module
+from wheelfix.source.screen import possible_literals
 
 # %s, {} and {name}, in a name that is completed at run time.
 _PLACEHOLDER = re.compile(r"%s|\{\w*\}")
+_GLOB = re.compile(r"(?=.*[*?])[\w.*?+\[\]-]{1,200}")
+_ABSOLUTE = re.compile(r"/\w+/|[A-Za-z]:\\")
 _SUFFIXES = re.compile(r"\b(lib|so|dylib|dll|pyd)\b")
 
 
 def check(contents: Contents) -> Iterator[tuple[Finding, bytes | None]]:
     """Each finding comes with the patched source, if the file can be patched."""
-    libraries = [file for file in contents.files if paths.looks_like_library(file.path)]
-    if not libraries:
+    if not contents.sources:
         return
+    libraries = _Libraries(contents.files)
     for file in contents.files:
         source = contents.sources.get(file.name)
-        tree = patch.parse(source) if source else None
-        if source is None or tree is None:
+        if not source or not libraries.named_by(["__file__", *possible_literals(source)], file):
+            continue
+        if (tree := patch.parse(source)) is None:
             continue
         module = Module(tree)
-        swallowed: dict[ast.ExceptHandler, list[str]] = {}
+        swallowed: dict[ast.ExceptHandler, dict[str, None]] = {}
         for load in module.loads():
             if handler := swallowing_handler(module, load):
-                for name in _shipped(module.texts_reaching(load), file, libraries):
-                    swallowed.setdefault(handler, []).append(name)
+                for name in libraries.named_by(module.texts_reaching(load), file):
+                    swallowed.setdefault(handler, {})[name] = None
         if swallowed:
-            names = {
-                handler: " or ".join(dict.fromkeys(found)) for handler, found in swallowed.items()
-            }
+            names = {handler: " or ".join(found) for handler, found in swallowed.items()}
             patched = patch.add_warnings(source, names, module.names)
             yield _finding(file, names, source, patched), patched
 
 
-def _shipped(texts: Sequence[str], loader: File, libraries: Sequence[File]) -> list[str]:
-    """The names of the shipped libraries that these pieces of a path can spell."""
-    is_relative = "__file__" in texts
-    if not is_relative and any(re.match(r"/\w+/|[A-Za-z]:\\", text) for text in texts):
-        return []
-    found = []
-    for text in texts:
-        pattern = _PLACEHOLDER.sub("*", paths.basename(text.replace("\\", "/")))
+class _Libraries:
+    """The libraries that the package ships, and the ways in which source code spells them."""
+
+    def __init__(self, files: Sequence[File]) -> None:
+        self._paths = [file.path for file in files if paths.looks_like_library(file.path)]
+        self._by_spelling: dict[str, list[str]] = {}
+        for path in self._paths:
+            filename = paths.basename(path)
+            # Also without its suffix, as in `"libfoo" + suffix`.
+            for spelling in {filename, filename.partition(".")[0], paths.library_stem(filename)}:
+                self._by_spelling.setdefault(spelling, []).append(path)
+
+    def named_by(self, texts: Sequence[str], loader: File) -> list[str]:
+        """The file names that these pieces of a path can spell."""
+        is_relative = "__file__" in texts
+        if not is_relative and any(map(_ABSOLUTE.match, texts)):
+            return []
+        found = (path for text in texts for path in self._spelt(text, loader, is_relative))
+        return [paths.basename(path) for path in found]
+
+    def _spelt(self, text: str, loader: File, is_relative: bool) -> list[str]:
+        name = _PLACEHOLDER.sub("*", paths.basename(text.replace("\\", "/")))
+        if not _GLOB.fullmatch(name):
+            found = self._by_spelling.get(name.removesuffix("."), [])
+            # `"foo"` alone may be just the package's name.
+            return [path for path in found if is_relative or name not in path.split("/")[:-1]]
         # `*.so` names a library only together with a place, and `{}.so` not even then.
-        is_vague = not re.search(r"\w", _SUFFIXES.sub("", pattern))
-        if is_vague and not (is_relative and "*" in text):
-            continue
-        below = f"{paths.folder_of(loader.path)}/" if is_vague else ""
-        found += [
-            paths.basename(library.path)
-            for library in libraries
-            if library.path.startswith(below) and _spells(pattern, library, is_relative)
-        ]
-    return found
-
-
-def _spells(pattern: str, library: File, is_relative: bool) -> bool:
-    filename = paths.basename(library.path)
-    if fnmatchcase(filename, pattern):
-        return True
-    # Without its suffix, as in `"libfoo" + suffix`. `"foo"` alone may just be the package's name.
-    stem = filename.partition(".")[0]
-    is_folder = not is_relative and pattern in library.path.split("/")
-    return pattern.removesuffix(".") in (stem, paths.library_stem(filename)) and not is_folder
+        below = ""
+        if not re.search(r"\w", _SUFFIXES.sub("", name)):
+            if not is_relative or "*" not in text:
+                return []
+            below = f"{paths.folder_of(loader.path)}/"
+        near = (path for path in self._paths if path.startswith(below))
+        return [path for path in near if fnmatchcase(paths.basename(path), name)]
 
 
 def _finding(

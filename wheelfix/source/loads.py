@@ -5,18 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-MAX_SOURCE_SIZE = 1 << 20
-
 _LOADER_NAME = re.compile(r"(C|Py|Win|Ole)DLL|LoadLibrary|dlopen|_?load_library")
-_LOADER_WORDS = (b"load_library", b"DLL", b"LoadLibrary", b"dlopen")
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-
-
-def may_catch_a_load(source: bytes) -> bool:
-    """A cheap test that spares almost every file from being parsed."""
-    return b"except" in source and any(word in source for word in _LOADER_WORDS)
 
 
 class Module:
@@ -27,9 +19,13 @@ class Module:
         self.calls: list[ast.Call] = []
         self._aliases: set[str] = set()
         self._values: defaultdict[str, list[ast.AST]] = defaultdict(list)
-        for node in ast.walk(tree):
-            self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+        nodes: list[ast.AST] = [tree]
+        for node in nodes:
             self._note(node)
+            if not isinstance(node, ast.Name | ast.Constant):
+                for child in ast.iter_child_nodes(node):
+                    self.parents[child] = node
+                    nodes.append(child)
 
     def _note(self, node: ast.AST) -> None:
         match node:
