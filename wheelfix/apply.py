@@ -1,51 +1,64 @@
-"""Carrying out a plan: the new content of each file that it changes."""
+"""Carrying out a plan: making the new content of each file, and handing it to a draft."""
 
 import tempfile
-from collections.abc import Iterator
-from concurrent.futures import Executor, wait
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelfix import binary, paths
 from wheelfix.binary import macho_edit, patchelf
 from wheelfix.binary.model import Format
-from wheelfix.blob import Blob, FileBlob, MemoryBlob, save
+from wheelfix.blob import FileBlob, MemoryBlob, save
 from wheelfix.errors import MalformedBinaryError, RepairError
-from wheelfix.package.base import File, Package, bytecode_owner
+from wheelfix.package.base import Draft, File, Package, Staged, bytecode_owner
 from wheelfix.plan import Plan
 
+Fingerprint = dict[str, int]
 
-@dataclass(frozen=True)
-class Applied:
-    changes: dict[str, Blob | None]
-    fingerprints: dict[str, dict[str, int]]  # of the edited binaries, before their edits
+# Each mostly waits, for patchelf or for the pool.
+_EDITORS = 4
+
+
+class Applied(NamedTuple):
+    staged: Staged
+    removed: frozenset[str]
+    fingerprints: Mapping[str, Fingerprint]  # of the edited binaries, before their edits
+
+
+class Applying(NamedTuple):
+    """The binaries are being edited in the background."""
+
+    package: Package
+    draft: Draft
+    editing: Mapping[str, Future[Fingerprint]]
+
+    def finish(self, plan: Plan) -> Applied:
+        for name, source in plan.patched.items():
+            self.draft.replace(name, MemoryBlob(source))
+        bytecode = (file.name for file in self.package.files if file.name.endswith(".pyc"))
+        removed = {name for name in bytecode if bytecode_owner(name) in plan.patched}
+        removed.update(self.package.record_signatures() if plan.has_changes else ())
+        fingerprints = {name: future.result() for name, future in self.editing.items()}
+        return Applied(self.draft.stage(removed), frozenset(removed), fingerprints)
 
 
 @contextmanager
-def apply(plan: Plan, package: Package, pool: Executor) -> Iterator[Applied]:
-    edited_names = {name for name, _ in plan.edits}
-    edited = [file for file in package.files if file.name in edited_names]
-    edited.sort(key=lambda file: file.size, reverse=True)
-
-    changes: dict[str, Blob | None] = {name: MemoryBlob(new) for name, new in plan.sources.items()}
-    changes |= {f.name: None for f in package.files if bytecode_owner(f.name) in plan.sources}
-    changes |= dict.fromkeys(package.record_signatures() if plan.has_changes else ())
-    fingerprints = {}
-    with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
-        pending = [
-            pool.submit(_edit, plan, package, file, Path(scratch, str(index)))
-            for index, file in enumerate(edited)
-        ]
+def applying(plan: Plan, package: Package, pool: Executor) -> Iterator[Applying]:
+    """Start on the plan's binaries. Leaving the context discards whatever was not committed."""
+    names = {name for name, _ in plan.edits}
+    files = sorted((f for f in package.files if f.name in names), key=lambda file: -file.size)
+    with package.draft(pool) as draft:
+        editors = ThreadPoolExecutor(_EDITORS)
         try:
-            for file, future in zip(edited, pending, strict=True):
-                changes[file.name], fingerprints[file.name] = future.result()
+            editing = {f.name: editors.submit(_edit, plan, package, f, draft) for f in files}
+            yield Applying(package, draft, editing)
         finally:
-            wait([future for future in pending if not future.cancel()])
-        yield Applied(changes, fingerprints)
+            editors.shutdown(cancel_futures=True)
 
 
-def _edit(plan: Plan, package: Package, file: File, scratch: Path) -> tuple[Blob, dict[str, int]]:
+def _edit(plan: Plan, package: Package, file: File, draft: Draft) -> Fingerprint:
     edits = {
         each: plan.edits[file.name, each.arch]
         for each in plan.contents.binaries[file.name]
@@ -56,11 +69,14 @@ def _edit(plan: Plan, package: Package, file: File, scratch: Path) -> tuple[Blob
     try:
         if first.format is Format.MACHO:
             wanted = {each.arch: edit.apply(each) for each, edit in edits.items()}
-            edited = macho_edit.apply(content, paths.basename(file.path), wanted)
-            return edited, binary.fingerprint(content)
-        save(content, scratch)
-        fingerprint = binary.fingerprint(FileBlob(scratch))
-        patchelf.apply(scratch, first, edits[first])
-        return FileBlob(scratch), fingerprint
+            draft.replace(file.name, macho_edit.apply(content, paths.basename(file.path), wanted))
+            return binary.fingerprint(content)
+        with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
+            path = Path(scratch, "binary")
+            save(content, path)
+            fingerprint = binary.fingerprint(FileBlob(path))
+            patchelf.apply(path, first, edits[first])
+            draft.replace(file.name, FileBlob(path))
+        return fingerprint
     except (RepairError, MalformedBinaryError) as error:
         raise RepairError(f"{file.name} cannot be edited: {error}", error.tip) from None

@@ -17,11 +17,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix import paths, verify
-from wheelfix.apply import apply
+from wheelfix.apply import applying
 from wheelfix.binary import elf, elf_fingerprint, patchelf
 from wheelfix.binary.model import Edit, Format, Kind
 from wheelfix.errors import InputError, RepairError
-from wheelfix.findings import Code, Finding, note
+from wheelfix.findings import Code, Finding, failure, note
 from wheelfix.loader import system
 from wheelfix.loader.graph import State
 from wheelfix.loader.scene import Scene
@@ -30,7 +30,7 @@ from wheelfix.loader.tree import Origin
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.package.wheel import Wheel
-from wheelfix.pipeline import Job, failure
+from wheelfix.pipeline import Job
 from wheelfix.plan import Plan
 from wheelfix.report.model import Report
 from wheelfix.survey import Sibling, survey
@@ -51,9 +51,10 @@ def repair(job: Job, wheel: Wheel, siblings: Sequence[Sibling]) -> Report:
     if plan.scene is None or not plan.scene.native:
         return job.repair(wheel, plan, copy=wheel.destination != wheel.path)
 
+    whole = job.complete(wheel, plan)
     findings = [
         replace(each, fix=("copy it into the wheel",), advice="") if each in plan.external else each
-        for each in plan.findings
+        for each in whole.findings
     ]
     if any(each not in plan.external for each in plan.remaining_errors):
         return job.report("refused", findings)
@@ -61,7 +62,7 @@ def repair(job: Job, wheel: Wheel, siblings: Sequence[Sibling]) -> Report:
         return job.report("planned", findings)
     try:
         with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
-            bundled = _bundle(job, wheel.path, plan, plan.scene, Path(scratch))
+            bundled = _bundle(job, wheel.path, whole, plan.scene, Path(scratch))
             return _finish(job, wheel, plan, bundled, findings)
     except (RepairError, OSError) as problem:
         return job.report("refused", [*findings, failure(problem)])
@@ -69,8 +70,7 @@ def repair(job: Job, wheel: Wheel, siblings: Sequence[Sibling]) -> Report:
 
 def _build_environments(contents: Contents) -> list[Path]:
     """Bundling happens on the build machine, where a build path shows the siblings themselves."""
-    entries = (text for each in contents.binaries.values() for b in each for text in b.entries)
-    folders = {match[0] for match in map(_SITE_PACKAGES.match, entries) if match}
+    folders = {match[0] for match in map(_SITE_PACKAGES.match, contents.entries()) if match}
     return [Path(folder) for folder in sorted(folders) if os.path.isdir(folder)]
 
 
@@ -78,13 +78,10 @@ def _bundle(job: Job, path: Path, plan: Plan, scene: Scene, scratch: Path) -> Pa
     repaired = scratch / "repaired" / path.name
     first = replace(plan, edits=_sparing_build_paths(plan) if plan.external else plan.edits)
     job.progress("repairing")
-    with (
-        closing(Wheel(path, repaired)) as wheel,
-        apply(first, wheel, job.pool) as applied,
-        wheel.stage(applied.changes, job.pool) as staged,
-    ):
-        verify.edits(staged, first, applied, job.pool)
-        staged.commit()
+    with closing(Wheel(path, repaired)) as wheel, applying(first, wheel, job.pool) as work:
+        applied = work.finish(first)
+        verify.edits(applied, first, job.pool)
+        applied.staged.commit()
 
     job.progress("bundling")
     output = scratch / "bundled"

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
+from wheelfix.errors import RepairError, VerificationError
+
 Severity = Literal["error", "warning", "note"]
 
 
@@ -67,6 +69,16 @@ def warning(code: Code, file: str, message: str, advice: str = "") -> Finding:
 
 def note(code: Code, file: str, message: str, advice: str = "") -> Finding:
     return finding("note", code, file, message, advice)
+
+
+def failure(problem: RepairError | OSError) -> Finding:
+    if isinstance(problem, OSError):
+        message = f"The result could not be written: {problem.strerror or problem}."
+        return error(Code.REPAIR_FAILED, "", message, "Check the free space and the permissions.")
+    if isinstance(problem, VerificationError):
+        message = f"The result failed verification: {str(problem).removesuffix('.')}."
+        return error(Code.REPAIR_FAILED, "", message, "Please report this, with the wheel.")
+    return error(Code.REPAIR_FAILED, "", f"The repair failed: {problem}.", problem.tip)
 
 
 def listing(items: Sequence[str]) -> str:

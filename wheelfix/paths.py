@@ -6,6 +6,7 @@ the user's machine, outside it.
 
 import posixpath
 import re
+from collections.abc import Iterable
 
 SITE = "lib/python3/site-packages"
 
@@ -26,6 +27,15 @@ def basename(path: str) -> str:
 
 def folder_of(path: str) -> str:
     return path.rpartition("/")[0]
+
+
+def with_ancestors(folders: Iterable[str]) -> frozenset[str]:
+    found: set[str] = set()
+    for folder in folders:
+        while folder not in found:
+            found.add(folder)
+            folder = folder_of(folder)
+    return frozenset(found)
 
 
 def join(folder: str, name: str) -> str:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix import verify
-from wheelfix.apply import apply
-from wheelfix.errors import RepairError, VerificationError
-from wheelfix.findings import Code, Finding, error, warning
+from wheelfix.apply import applying
+from wheelfix.errors import RepairError
+from wheelfix.findings import Finding, failure
 from wheelfix.loader.siblings import Surroundings
 from wheelfix.options import Options
-from wheelfix.package import contents
 from wheelfix.package.base import Package
-from wheelfix.plan import Plan, make_plan
+from wheelfix.package.contents import Contents, read_binaries, read_sources
+from wheelfix.plan import Plan, plan_binaries, plan_sources
 from wheelfix.report.model import LoadTest, Outcome, Report, remaining
 
 if TYPE_CHECKING:
@@ -26,55 +26,58 @@ class Job:
     source: str
     options: Options
     pool: Executor
-    survey: Callable[[contents.Contents], Surroundings]
+    survey: Callable[[Contents], Surroundings]
     load_tester: "LoadTester | None"
     progress: Callable[[str], None]
 
     def analyse(self, package: Package) -> Plan:
+        """The plan for the binaries. `complete` reads the rest of the package."""
         self.progress("reading")
-        read = contents.read(package, self.pool)
-        return make_plan(read, self.survey(read), self.options, package.why_not_editable)
+        contents = read_binaries(package, self.pool)
+        return plan_binaries(package, contents, self.survey(contents), self.options)
+
+    def complete(self, package: Package, plan: Plan) -> Plan:
+        return plan_sources(package, plan, read_sources(package, self.pool))
 
     def check(self, package: Package) -> Report:
-        plan = self.analyse(package)
-        load_test, failures = self._load_test(package, plan)
-        report = self.report("checked", [*plan.findings, *failures], load_test=load_test)
+        plan = self.complete(package, self.analyse(package))
+        report = self._tested("checked", package, plan)
         return replace(report, _loads=tuple(plan.scene.loads) if plan.scene else ())
 
     def repair(self, package: Package, plan: Plan, *, copy: bool = False) -> Report:
         """With `copy`, the package is written even if nothing in it changes."""
-        findings = [*plan.findings, *_voided_signatures(package, plan)]
         # A wheel is all or nothing. What is already installed is better off with every fix.
-        if plan.remaining_errors and not (self.options.installed and plan.has_changes):
-            return self.report("refused", findings)
+        if plan.remaining_errors and not self.options.installed:
+            return self.report("refused", self.complete(package, plan).findings)
         if self.options.dry_run:
-            return self.report("planned" if plan.has_changes else "unchanged", findings)
-        if not plan.has_changes and not copy:
-            load_test, failures = self._load_test(package, plan)
-            return self.report("unchanged", [*findings, *failures], load_test=load_test)
+            plan = self.complete(package, plan)
+            return self.report("planned" if plan.has_changes else "unchanged", plan.findings)
         try:
-            return self._write(package, plan, findings)
+            # The binaries are edited and compressed while the Python sources are being read.
+            with applying(plan, package, self.pool) as work:
+                plan = self.complete(package, plan)
+                if not plan.has_changes and not copy:
+                    return self._tested(
+                        "refused" if plan.remaining_errors else "unchanged", package, plan
+                    )
+                self.progress("writing")
+                applied = work.finish(plan)
+                self.progress("verifying")
+                verified = verify.everything(applied, plan, self.options, self.pool)
+                load_test, remarks = self._load_test(applied.staged.package, verified)
+                if load_test == "failed":
+                    return self.report("refused", plan.findings + remarks, None, load_test)
+                self.progress("committing")
+                output = applied.staged.commit()
         except (RepairError, OSError) as problem:
-            return self.report("refused", [*findings, failure(problem)])
-
-    def _write(self, package: Package, plan: Plan, findings: list[Finding]) -> Report:
-        self.progress("repairing")
-        with (
-            apply(plan, package, self.pool) as applied,
-            package.stage(applied.changes, self.pool) as staged,
-        ):
-            self.progress("verifying")
-            written = verify.edits(staged, plan, applied, self.pool)
-            verified = verify.resolution(staged.package, written, plan, self.options)
-            load_test, failures = self._load_test(staged.package, verified)
-            findings = findings + failures
-            if load_test == "failed":
-                return self.report("refused", findings, load_test=load_test)
-            self.progress("committing")
-            output = staged.commit()
-        findings = [replace(each, fixed=bool(each.fix)) for each in findings]
+            return self.report("refused", [*plan.findings, failure(problem)])
+        fixed = [replace(each, fixed=bool(each.fix)) for each in plan.findings]
         outcome: Outcome = "repaired" if plan.has_changes else "unchanged"
-        return self.report(outcome, findings, output=output, load_test=load_test)
+        return self.report(outcome, fixed + remarks, output, load_test)
+
+    def _tested(self, outcome: Outcome, package: Package, plan: Plan) -> Report:
+        load_test, remarks = self._load_test(package, plan)
+        return self.report(outcome, plan.findings + remarks, None, load_test)
 
     def _load_test(self, package: Package, plan: Plan) -> tuple[LoadTest | None, list[Finding]]:
         if self.load_tester is None:
@@ -91,35 +94,11 @@ class Job:
     ) -> Report:
         findings = tuple(findings)
         left = remaining(findings, outcome)
-        fails = any(self.options.strict or each.severity == "error" for each in left)
         return Report(
             source=self.source,
             outcome=outcome,
             findings=findings,
             output=output,
             load_test=load_test,
-            exit_code=int(fails),
+            exit_code=int(any(self.options.strict or each.severity == "error" for each in left)),
         )
-
-
-def failure(problem: RepairError | OSError) -> Finding:
-    if isinstance(problem, OSError):
-        message = f"The result could not be written: {problem.strerror or problem}."
-        return error(Code.REPAIR_FAILED, "", message, "Check the free space and the permissions.")
-    if isinstance(problem, VerificationError):
-        message = f"The result failed verification: {str(problem).removesuffix('.')}."
-        return error(
-            Code.REPAIR_FAILED, "", message, "This is a bug in wheelfix. Please report it."
-        )
-    return error(Code.REPAIR_FAILED, "", f"The repair failed: {problem}.", problem.tip)
-
-
-def _voided_signatures(package: Package, plan: Plan) -> list[Finding]:
-    message = "It signs RECORD, so the repair voids it."
-    return [
-        replace(
-            warning(Code.RECORD_SIGNATURE, name, message, "Sign the repaired wheel again."),
-            fix=("remove the void signature",),
-        )
-        for name in (package.record_signatures() if plan.has_changes else ())
-    ]

@@ -2,17 +2,17 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Edit, Signer
-from wheelfix.findings import Code, Finding, finding
+from wheelfix.findings import Code, Finding, finding, warning
 from wheelfix.loader.platform import platform_of
 from wheelfix.loader.scene import Scene, Target
 from wheelfix.loader.siblings import Surroundings
 from wheelfix.options import Options
-from wheelfix.package.base import File
+from wheelfix.package.base import Package
 from wheelfix.package.contents import Contents
 from wheelfix.rules import entries, foreign, hazards, needs, signatures, stability, swallowed
 from wheelfix.rules.problem import Problem
@@ -28,55 +28,62 @@ _DID_NOT_HELP = "A new route would not help: the loader stops at another file of
 _WITHDRAWN = "It was left alone because of the route conflict."
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     contents: Contents
     surroundings: Surroundings
+    findings: list[Finding]
     scene: Scene | None = None  # the package as it is; None without a model of its loader
-    findings: list[Finding] = field(default_factory=list)
-    edits: dict[Target, Edit] = field(default_factory=dict)
-    sources: dict[str, bytes] = field(default_factory=dict)
-    external: dict[Finding, tuple[str, ...]] = field(default_factory=dict)  # for --bundle
+    edits: Mapping[Target, Edit] = field(default_factory=dict)
+    external: frozenset[Finding] = frozenset()  # those that --bundle would settle
+    sources: Mapping[str, bytes] = field(default_factory=dict)  # as they were read
+    patched: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.edits or self.sources)
+        return bool(self.edits or self.patched)
 
     @property
     def remaining_errors(self) -> list[Finding]:
         return [each for each in self.findings if each.severity == "error" and not each.fix]
 
 
-def make_plan(
-    contents: Contents,
-    surroundings: Surroundings,
-    options: Options,
-    why_not_editable: Callable[[File], str],
+def plan_binaries(
+    package: Package, contents: Contents, surroundings: Surroundings, options: Options
 ) -> Plan:
-    files = {file.name: file for file in contents.files}
-    objection = functools.cache(lambda name: why_not_editable(files[name]))
     binaries = (binary for each in contents.binaries.values() for binary in each)
     shipped = frozenset(map(paths.basename, contents.binaries))
     platform = platform_of(contents.metadata.tags, binaries, shipped)
+    findings = [*foreign.check(contents, platform), *contents.findings]
+    if platform is None:
+        return Plan(contents, surroundings, findings)
+    scene = Scene(contents, surroundings, platform, options, {})
+    edits, problems = _Planner(scene, functools.cache(package.why_not_editable)).run()
+    external = frozenset(problem.finding for problem in problems if problem.is_external)
+    findings = [problem.finding for problem in problems] + findings
+    return Plan(contents, surroundings, findings, scene, edits, external)
 
-    plan = Plan(contents, surroundings)
-    if platform is not None:
-        plan.scene = Scene(contents, surroundings, platform, options, {})
-        plan.edits, problems = _Planner(plan.scene, objection).run()
-        plan.findings += [problem.finding for problem in problems]
-        plan.external = {
-            problem.finding: problem.external for problem in problems if problem.external
-        }
-    for each, patched in swallowed.check(contents):
-        if reason := objection(each.file):
+
+def plan_sources(package: Package, plan: Plan, sources: Mapping[str, bytes]) -> Plan:
+    findings = list(plan.findings)
+    patched = {}
+    for each, source in swallowed.check(plan.contents.files, sources):
+        if reason := package.why_not_editable(each.file):
             each = _unfixed(each, reason)
-        elif patched is not None:
-            plan.sources[each.file] = patched
-        plan.findings.append(each)
-    plan.findings += [*foreign.check(contents, platform), *contents.findings]
+        elif source is not None:
+            patched[each.file] = source
+        findings.append(each)
+    if plan.edits or patched:
+        findings += map(_voided_signature, package.record_signatures())
     # The slices of a fat file usually have the same to say.
-    plan.findings = sorted(dict.fromkeys(plan.findings), key=lambda each: each.file)
-    return plan
+    findings = sorted(dict.fromkeys(findings), key=lambda each: each.file)
+    return replace(plan, findings=findings, sources=sources, patched=patched)
+
+
+def _voided_signature(name: str) -> Finding:
+    message = "It signs RECORD, so the repair voids it."
+    voided = warning(Code.RECORD_SIGNATURE, name, message, "Sign the repaired wheel again.")
+    return replace(voided, fix=("remove the void signature",))
 
 
 class _Planner:
@@ -131,7 +138,7 @@ class _Planner:
     def _take_for(self, target: Target, problems: Sequence[Problem]) -> list[Problem]:
         name, arch = target
         binary = next(b for b in self._original.contents.binaries[name] if b.arch == arch)
-        if reason := self._objection(name) or self._signature_objection(binary):
+        if reason := self._objection(name) or self._binary_objection(binary):
             return [Problem(_unfixed(problem.finding, reason)) for problem in problems]
 
         shortfalls = []
@@ -153,7 +160,9 @@ class _Planner:
         )
         return [*(Problem(_unfixed(each.finding, "")) for each in problems), Problem(no_room)]
 
-    def _signature_objection(self, binary: Binary) -> str:
+    def _binary_objection(self, binary: Binary) -> str:
+        if binary.fragile:
+            return f"It was left alone: {binary.fragile}."
         may_replace = self._original.options.replace_signature
         return _KEEPS_IDENTITY if binary.signer is Signer.IDENTITY and not may_replace else ""
 

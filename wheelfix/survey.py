@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from wheelfix.errors import InputError, MalformedBinaryError, UsageError
 from wheelfix.loader import tokens
 from wheelfix.loader.platform import can_share_environment
 from wheelfix.loader.siblings import Surroundings
-from wheelfix.loader.tree import Node, Origin, with_ancestors
+from wheelfix.loader.tree import Node, Origin
 from wheelfix.package import record
 from wheelfix.package.base import File, Metadata, project_of
 from wheelfix.package.contents import Contents
@@ -46,15 +46,17 @@ class Sibling:
 
     def nodes(self, files: Sequence[File]) -> Iterator[Node]:
         if self._is_folder:
-            yield from (self._node(file, FileBlob(self.path / file.name)) for file in files)
+            yield from (
+                self._node(file, lambda each: FileBlob(self.path / each.name)) for file in files
+            )
         elif files:
             with closing(Wheel(self.path)) as wheel:
-                yield from (self._node(file, wheel.open(file)) for file in files)
+                yield from (self._node(file, wheel.open) for file in files)
 
-    def _node(self, file: File, content: Blob) -> Node:
+    def _node(self, file: File, open_file: Callable[[File], Blob]) -> Node:
         linkable_as: frozenset[tuple[Format, str]] = frozenset()
         with suppress(MalformedBinaryError, InputError):
-            linkable_as = binary.linkable_as(content)
+            linkable_as = binary.linkable_as(open_file(file))
         return Node(
             path=file.path,
             origin=Origin.SIBLING,
@@ -101,14 +103,14 @@ def files_of(project: str, site: Path) -> set[str]:
 
 
 def survey(contents: Contents, siblings: Sequence[Sibling]) -> Surroundings:
-    needed = contents.needed_names()
+    needed = contents.needed_names
     nodes: list[Node] = []
     folders: set[str] = set()
     for sibling in siblings if needed else ():
         libraries = sibling.libraries_for(contents.metadata)
         folders.update(paths.folder_of(file.path) for file in libraries)
         nodes += sibling.nodes([file for file in libraries if paths.basename(file.path) in needed])
-    return Surroundings(nodes=nodes, folders=with_ancestors(folders))
+    return Surroundings(nodes=nodes, folders=paths.with_ancestors(folders))
 
 
 def survey_installed(
@@ -123,12 +125,12 @@ def survey_installed(
         for node in reversed(far)
         if node.filename not in near
     }
-    entries = {text for each in contents.binaries.values() for b in each for text in b.entries}
+    existing = (text for text in contents.entries() if text.startswith("/") and os.path.isdir(text))
     return replace(
         around,
         nodes=[*around.nodes, *_reached_on_this_machine(contents, site)],
         is_installed=True,
-        existing_entries=frozenset(e for e in entries if e.startswith("/") and os.path.isdir(e)),
+        existing_entries=frozenset(existing),
         elsewhere=elsewhere,
     )
 
@@ -142,7 +144,7 @@ def _reached_on_this_machine(contents: Contents, site: Path) -> Iterator[Node]:
             here = paths.folder_of(file.path)
             folders |= _outside_site(each.entries, each.format, here)
             places |= _outside_site([need.name for need in each.needs], each.format, here)
-    needed = contents.needed_names()
+    needed = contents.needed_names
     places.update(f"{folder}/{name}" for folder in folders for name in needed)
     for place in sorted(places):
         real = place if place.startswith("/") else site / paths.route(".", paths.SITE, place)

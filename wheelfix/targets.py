@@ -24,6 +24,8 @@ def validate(options: Options) -> None:
             )
     if options.installed and (options.wheel_dir is not None or options.bundle):
         raise UsageError("--wheel-dir and --bundle work on wheels, not with --installed")
+    if options.dry_run and (options.load_test or options.test_command):
+        raise UsageError("--dry-run makes nothing to load-test", "Use -w with a scratch folder.")
     if options.jobs is not None and options.jobs < 1:
         raise UsageError("--jobs must be at least 1")
     if not 0 < options.load_timeout < 1e6:

@@ -7,16 +7,12 @@ from wheelfix.blob import Blob
 _MAGIC_SIZE = 4
 
 
-def has_magic(content: Blob) -> bool:
-    magic = content.read(0, _MAGIC_SIZE)
-    return magic == elf.MAGIC or magic in macho.MAGICS
-
-
 def read(content: Blob, filename: str) -> tuple[Binary, ...]:
     """What a loader could load from this file: one image for each architecture, or nothing."""
-    if content.read(0, _MAGIC_SIZE) == elf.MAGIC:
+    magic = content.read(0, _MAGIC_SIZE)
+    if magic == elf.MAGIC:
         return elf.read(content, filename)
-    return macho.read(content, filename)
+    return macho.read(content, filename) if magic in macho.MAGICS else ()
 
 
 def linkable_as(content: Blob) -> frozenset[tuple[Format, str]]:

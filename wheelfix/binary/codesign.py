@@ -3,7 +3,6 @@
 import hashlib
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
 from struct import Struct
 from typing import NamedTuple
 
@@ -47,8 +46,7 @@ class _Fields(NamedTuple):
     log2_page_size: int
 
 
-@dataclass(frozen=True)
-class _Directory:
+class _Directory(NamedTuple):
     """A CodeDirectory: a header, then hashes of the other blobs, then hashes of the pages."""
 
     fields: _Fields
@@ -116,8 +114,7 @@ def inspect(image: Slice) -> tuple[Signer, bool]:
     return (Signer.IDENTITY if _has_identity(blobs) else Signer.AD_HOC), valid
 
 
-@dataclass(frozen=True)
-class Template:
+class Template(NamedTuple):
     """A signature without its hashes. Its size is needed first, since that is hashed too."""
 
     blobs: dict[int, bytes]

@@ -17,6 +17,7 @@ PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 10, 14, 15, 29
 DT_FLAGS_1, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFB, 0x6FFFFFFE, 0x6FFFFFFF
 DF_1_PIE = 0x08000000
+SHT_NOBITS = 8
 
 _MAX_TAGS = 8192
 _MAX_STRING = 1 << 20
@@ -46,6 +47,15 @@ class Segment(NamedTuple):
     align: int
 
 
+class Section(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+
+
 class ElfFile:
     def __init__(self, content: Blob) -> None:
         self.content = content
@@ -59,6 +69,7 @@ class ElfFile:
             self.sections_at, self._segment_count, self.section_count, self.section_names,
         ) = unpack(self.layout("2H4x3I8xH2x2H", "2H4x3Q8xH2x2H"), content, 16)  # fmt: skip
         self.arch = _ARCHITECTURES.get((machine, self.bits, self._order), f"machine {machine}")
+        self.section_layout = self.layout("6I16x", "2I4Q24x")
         self._text_read = 0
 
     @cached_property
@@ -66,6 +77,11 @@ class ElfFile:
         layout = self.layout("3I4xI8xI", "I4x2Q8xQ8xQ")
         rows = table(layout, self.content, self._segments_at, self._segment_count)
         return [Segment(*row) for row in rows]
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        rows = table(self.section_layout, self.content, self.sections_at, self.section_count)
+        return [Section(*row) for row in rows]
 
     @cached_property
     def tags(self) -> defaultdict[int, list[int]]:
@@ -136,8 +152,22 @@ def read(content: Blob, filename: str) -> tuple[Binary, ...]:
         is_module=kind is Kind.LIBRARY and is_extension_module(filename, elf.strings()),
         other_system=_OTHER_SYSTEMS.get(elf.os_abi, ""),
         runpath=bool(elf.tags[DT_RUNPATH]),
+        fragile=_fragility(elf, kind),
     )
     return (binary,)
+
+
+def _fragility(elf: ElfFile, kind: Kind) -> str:
+    if not elf.section_count:
+        return "it has no section headers, which patchelf needs"
+    # A self-extracting program finds its payload at the end of the file, where an edit may append.
+    if kind is Kind.EXECUTABLE:
+        ends = [part.offset + part.size for part in elf.segments]
+        ends += [part.offset + part.size for part in elf.sections if part.type != SHT_NOBITS]
+        ends.append(elf.sections_at + elf.section_count * elf.section_layout.size)
+        if elf.content.read(max(ends), 4096).strip(b"\0"):
+            return "data is appended to it, which it may no longer find after an edit"
+    return ""
 
 
 def _kind(elf: ElfFile, soname: str, filename: str) -> Kind:

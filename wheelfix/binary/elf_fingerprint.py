@@ -1,17 +1,24 @@
-"""Checksums of an ELF file's code, data and symbols that survive a correct edit and no other."""
+"""Checksums of an ELF file's code, data and symbols that survive a correct edit and no other.
 
-from typing import NamedTuple
+They guard against accidents, and are compared only within one process.
+"""
 
-from zlib_ng import zlib_ng
-
-from wheelfix.binary.elf import DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, PT_LOAD, ElfFile
+from wheelfix.binary.elf import (
+    DT_NEEDED,
+    DT_RPATH,
+    DT_RUNPATH,
+    DT_SONAME,
+    PT_LOAD,
+    SHT_NOBITS,
+    ElfFile,
+)
 from wheelfix.binary.model import decode
-from wheelfix.binary.reading import checksum, table, window
-from wheelfix.blob import Blob
+from wheelfix.binary.reading import checksum, window
+from wheelfix.blob import Blob, chunks
 from wheelfix.errors import MalformedBinaryError
 
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_DYNAMIC = 0, 1, 2, 3, 6
-SHT_NOBITS, SHT_DYNSYM, SHT_VERNEED = 8, 11, 0x6FFFFFFE
+SHT_DYNSYM, SHT_VERNEED = 11, 0x6FFFFFFE
 SHF_ALLOC = 2
 STT_SECTION = 3
 
@@ -19,23 +26,11 @@ STT_SECTION = 3
 _REWRITTEN = {SHT_NULL, SHT_SYMTAB, SHT_STRTAB, SHT_DYNAMIC, SHT_NOBITS, SHT_VERNEED}
 
 
-class _Section(NamedTuple):
-    name: int
-    type: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-
-
 def fingerprint(content: Blob) -> dict[str, int]:
     elf = ElfFile(content)
-    layout = elf.layout("6I16x", "2I4Q24x")
-    sections = [
-        _Section(*row) for row in table(layout, content, elf.sections_at, elf.section_count)
-    ]
+    sections = elf.sections
     if elf.section_names >= len(sections):
-        raise MalformedBinaryError("it has no section headers")
+        raise MalformedBinaryError("its section headers are damaged")
     names = sections[elf.section_names]
 
     tags = {tag for tag, values in elf.tags.items() if values}
@@ -70,14 +65,18 @@ def is_aligned(elf: ElfFile) -> bool:
 
 
 def _symbols(elf: ElfFile, offset: int, size: int) -> int:
-    # Each row is a name's offset, the type, and the rest without the section's number.
+    # A symbol's name, type, and all else but its section's number, which may change.
     layout = elf.layout("I8sBs2x", "IBs2x16s")
     info = 2 if elf.bits == 32 else 1
     strings = elf.strings().read(0, elf.strings().size)
-    crc = 0
-    for row in table(layout, elf.content, offset, size // layout.size):
-        name = strings[row[0] : strings.find(b"\0", row[0])]
-        # These two kinds of symbol follow their section when it moves.
-        if row[info] & 0xF != STT_SECTION and name != b"_DYNAMIC":
-            crc = zlib_ng.crc32(name + layout.pack(0, row[1], row[2], row[3]), crc)
-    return crc
+    digest = 0
+    for chunk in chunks(window(elf.content, offset, size - size % layout.size), layout.size << 12):
+        symbols = [
+            (name, row[1:])
+            for row in layout.iter_unpack(chunk)
+            # These two kinds of symbol follow their section when it moves.
+            if (name := strings[row[0] : strings.find(0, row[0])]) != b"_DYNAMIC"
+            and row[info] & 0xF != STT_SECTION
+        ]
+        digest = hash((digest, *symbols))
+    return digest

@@ -49,6 +49,7 @@ class Binary:
     runpath: bool = False  # ELF: the entries are DT_RUNPATH, not DT_RPATH
     signer: Signer = Signer.NOBODY
     signature_valid: bool = True
+    fragile: str = ""  # why an edit would do harm
     room: int = 0  # Mach-O: bytes that the load commands can grow by
 
     @property

@@ -1,6 +1,5 @@
 """The result of loading one entry point: what each need binds to, and how."""
 
-from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
@@ -50,8 +49,7 @@ class Binding(NamedTuple):
         return self.state is State.MISSING and not self.need.weak
 
 
-@dataclass(frozen=True, slots=True)
-class Load:
+class Load(NamedTuple):
     """A fresh process that loads `root` and nothing else."""
 
     root: Node

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from wheelfix.binary.model import Binary, Format
 
@@ -23,8 +23,7 @@ class Loader(Enum):
     DYLD = "dyld"
 
 
-@dataclass(frozen=True, slots=True)
-class Platform:
+class Platform(NamedTuple):
     loader: Loader
     archs: frozenset[str]
     shipped: frozenset[str] = frozenset()  # the package's file names

@@ -11,7 +11,7 @@ from wheelfix.loader import search, siblings, system, tokens
 from wheelfix.loader.graph import Binding, Load
 from wheelfix.loader.platform import Platform
 from wheelfix.loader.siblings import Surroundings
-from wheelfix.loader.tree import Node, Origin, Tree, with_ancestors
+from wheelfix.loader.tree import Node, Origin, Tree
 from wheelfix.options import Options
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
@@ -34,17 +34,12 @@ class Scene:
         self.surroundings = surroundings
         self.platform = platform
         self.options = options
-        self.own_folders = with_ancestors({paths.folder_of(file.path) for file in contents.files})
-
-        self.needed_names = contents.needed_names()
-        own = [
-            self._node(file, edits)
-            for file in sorted(contents.files, key=lambda file: file.path)
-            if file.name in contents.binaries or paths.basename(file.path) in self.needed_names
-        ]
+        own = [self._node(file, edits) for file in contents.loader_files]
         self.native = [node for node in own if node.binaries]
         seen = [*own, *surroundings.nodes]
-        self.tree = Tree([*seen, *self._assumed(seen)], self.own_folders | surroundings.folders)
+        self.tree = Tree(
+            [*seen, *self._assumed(seen)], self.contents.folders | surroundings.folders
+        )
         self.loads = [load for arch in sorted(platform.archs) for load in self._load_all(arch)]
 
     def with_edits(self, edits: Mapping[Target, Edit]) -> "Scene":
@@ -61,6 +56,15 @@ class Scene:
             for binding in load.bindings:
                 needs = found.setdefault((binding.requester, load.binary.arch), {})
                 needs.setdefault(binding.need.name, []).append(binding)
+        return found
+
+    @cached_property
+    def loads_of(self) -> dict[Node, list[Load]]:
+        """The loads that each file takes part in."""
+        found = defaultdict(list)
+        for load in self.loads:
+            for node in load.nodes():
+                found[node].append(load)
         return found
 
     def is_named_by(self, node: Node, request: str) -> bool:
@@ -120,7 +124,7 @@ class Scene:
             self.native,
             unprovided,
             {paths.basename(binary.soname) for _, binary in self.binaries()},
-            self.own_folders | self.surroundings.folders,
+            self.contents.folders | self.surroundings.folders,
             self.contents.metadata.requires,
         )
 

@@ -1,6 +1,5 @@
 """The part of the file system that a loader would see once the package is installed."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -47,8 +46,8 @@ class Node:
 
 
 class Tree:
-    def __init__(self, nodes: Iterable[Node], folders: Iterable[str]) -> None:
-        """Of two nodes with one path, the first counts."""
+    def __init__(self, nodes: Iterable[Node], folders: frozenset[str]) -> None:
+        """Of two nodes with one path, the first counts. `folders` includes their ancestors."""
         self.nodes: dict[str, Node] = {}
         self.by_filename: defaultdict[str, list[Node]] = defaultdict(list)
         self.by_soname: defaultdict[str, list[Node]] = defaultdict(list)
@@ -58,8 +57,8 @@ class Tree:
                 for soname in {paths.basename(binary.soname) for binary in node.binaries}:
                     self.by_soname[soname].append(node)
         self._by_folded_path = {path.casefold(): node for path, node in self.nodes.items()}
-        known = [paths.SITE, *folders, *(node.folder for node in self.nodes.values())]
-        self.folders = with_ancestors(known)
+        known = [paths.SITE, *(node.folder for node in self.nodes.values())]
+        self.folders = folders | paths.with_ancestors(known)
 
     def find(self, path: str, *, ignore_case: bool = False) -> Node | None:
         """Look a path up as the kernel does, for which `missing/../lib` does not exist."""
@@ -82,12 +81,3 @@ class Tree:
                 if here not in self.folders:
                     here = paths.unversioned(here)
         return here
-
-
-def with_ancestors(folders: Iterable[str]) -> frozenset[str]:
-    found: set[str] = set()
-    for folder in folders:
-        while folder not in found:
-            found.add(folder)
-            folder = posixpath.dirname(folder)
-    return frozenset(found)

@@ -52,13 +52,16 @@ class LoadTester:
         self._stopping = stopping
 
     def run(self, package: Package, plan: Plan) -> tuple[LoadTest, list[Finding]]:
-        if sys.platform == "win32" or not self._can_install(package):
+        host = platform_of([f"py3-none-{self._environment.platform}"])
+        archs = host.archs if host else ()
+        loads = [
+            each for each in (plan.scene.loads if plan.scene else ()) if each.binary.arch in archs
+        ]
+        has_only_foreign_code = plan.contents.binaries and not loads
+        if host is None or has_only_foreign_code or not self._can_install(package):
             message = f"It was not load-tested: {self._environment.python} cannot load it."
             advice = "Run on the wheel's platform, with --python for its version of Python."
             return "skipped", [note(Code.NOT_LOAD_TESTED, "", message, advice)]
-        host = platform_of([f"py3-none-{self._environment.platform}"])
-        loads = plan.scene.loads if plan.scene and host else []
-        loads = [load for load in loads if host and load.binary.arch in host.archs]
         with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
             layout = self._lay_out(package, Path(scratch).resolve())
             findings = list(self._test(layout, loads))

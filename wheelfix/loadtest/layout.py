@@ -8,7 +8,6 @@ from pathlib import Path
 from wheelfix import paths
 from wheelfix.blob import save
 from wheelfix.errors import RepairError
-from wheelfix.loader.tree import with_ancestors
 from wheelfix.package.base import Package
 from wheelfix.package.environment import Environment
 from wheelfix.survey import files_of
@@ -48,7 +47,7 @@ class Layout:
         for site in sites:
             replaced = {name for project in self._projects for name in files_of(project, site)}
             _link_into(
-                self.site, site, "", replaced, with_ancestors(map(paths.folder_of, replaced))
+                self.site, site, "", replaced, paths.with_ancestors(map(paths.folder_of, replaced))
             )
 
 

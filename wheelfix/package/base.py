@@ -2,10 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -22,15 +21,10 @@ class File(NamedTuple):
     executable: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Metadata:
+class Metadata(NamedTuple):
     name: str
     tags: frozenset[str]
     requires: frozenset[str]
-
-
-# New content by file name. None deletes the file.
-Changes = Mapping[str, Blob | None]
 
 
 class Package(Protocol):
@@ -52,11 +46,19 @@ class Package(Protocol):
     def record_signatures(self) -> list[str]:
         """The files that sign RECORD, which any change would void."""
 
-    def why_not_editable(self, file: File) -> str:
+    def why_not_editable(self, name: str) -> str:
         """The reason that this file must be left alone, or an empty string."""
 
-    def stage(self, changes: Changes, pool: Executor) -> AbstractContextManager["Staged"]:
-        """Write the changed package aside. Leaving the context discards what is uncommitted."""
+    def draft(self, pool: Executor) -> AbstractContextManager["Draft"]:
+        """A place to gather changes. Leaving the context discards what was not committed."""
+
+
+class Draft(Protocol):
+    def replace(self, name: str, content: Blob) -> None:
+        """Take a file's new content, which need not outlive the call. Any thread may call."""
+
+    def stage(self, removed: Collection[str]) -> "Staged":
+        """Write the changed package aside."""
 
 
 class Staged(Protocol):

@@ -1,8 +1,9 @@
-"""One pass over a package: check every file, and keep the little that the rules look at."""
+"""Reading a package: check every file, and keep the little that the rules look at."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from wheelfix import binary, paths
 from wheelfix.binary.model import Binary
@@ -24,9 +25,23 @@ class Contents:
     findings: list[Finding]
     binaries: dict[str, tuple[Binary, ...]] = field(default_factory=dict)
     malformed: dict[str, str] = field(default_factory=dict)  # with the reason
-    sources: dict[str, bytes] = field(default_factory=dict)  # those that may load a library
     fingerprints: dict[str, dict[str, int]] = field(default_factory=dict)
 
+    @cached_property
+    def folders(self) -> frozenset[str]:
+        return paths.with_ancestors({paths.folder_of(file.path) for file in self.files})
+
+    @cached_property
+    def loader_files(self) -> list[File]:
+        """What a loader could come across: binaries, and anything else with a needed name."""
+        found = (
+            file
+            for file in self.files
+            if file.name in self.binaries or paths.basename(file.path) in self.needed_names
+        )
+        return sorted(found, key=lambda file: file.path)
+
+    @cached_property
     def needed_names(self) -> set[str]:
         return {
             paths.basename(need.name)
@@ -35,63 +50,54 @@ class Contents:
             for need in each.needs
         }
 
-
-def read(package: Package, pool: Executor) -> Contents:
-    contents = Contents(package.metadata, package.files, package.findings())
-    _read_into(contents, package, package.files, pool, fingerprint=())
-    return contents
+    def entries(self) -> set[str]:
+        return {text for each in self.binaries.values() for one in each for text in one.entries}
 
 
-def read_again(
-    package: Package,
-    pool: Executor,
-    before: Contents,
-    identical: Collection[str],
-    edited: Collection[str],
+def read_binaries(
+    package: Package, pool: Executor, skip: Collection[str] = (), fingerprint: Collection[str] = ()
 ) -> Contents:
-    """Read a package that was just written. Identical bytes would give identical results."""
-    contents = Contents(
-        package.metadata,
-        package.files,
-        package.findings(),
-        binaries={name: each for name, each in before.binaries.items() if name in identical},
-        malformed={name: each for name, each in before.malformed.items() if name in identical},
-        sources={name: each for name, each in before.sources.items() if name in identical},
-    )
-    others = [file for file in package.files if file.name not in identical]
-    _read_into(contents, package, others, pool, edited)
+    """Check every file that is not Python source, and read those that are binaries."""
+    contents = Contents(package.metadata, package.files, package.findings())
+
+    def read(file: File) -> None:
+        content = package.open_checked(file)
+        try:
+            if binaries := binary.read(content, paths.basename(file.path)):
+                contents.binaries[file.name] = binaries
+            if file.name in fingerprint:
+                contents.fingerprints[file.name] = binary.fingerprint(content)
+        except MalformedBinaryError as error:
+            contents.malformed[file.name] = str(error)
+
+    _for_each([f for f in package.files if not _is_source(f) and f.name not in skip], read, pool)
     return contents
 
 
-def _read_into(
-    contents: Contents,
-    package: Package,
-    files: Sequence[File],
-    pool: Executor,
-    fingerprint: Collection[str],
-) -> None:
-    def read_file(file: File) -> None:
-        content = package.open_checked(file)
-        if binary.has_magic(content):
-            try:
-                if binaries := binary.read(content, paths.basename(file.path)):
-                    contents.binaries[file.name] = binaries
-                if file.name in fingerprint:
-                    contents.fingerprints[file.name] = binary.fingerprint(content)
-            except MalformedBinaryError as error:
-                contents.malformed[file.name] = str(error)
-        elif file.name.endswith(".py") and content.size <= MAX_SOURCE_SIZE:
-            source = content.read(0, content.size)
-            if may_catch_a_load(source):
-                contents.sources[file.name] = source
+def read_sources(package: Package, pool: Executor, skip: Collection[str] = ()) -> dict[str, bytes]:
+    """Check every Python source, and return those that may catch a load error."""
+    sources = {}
 
-    large = [file for file in files if file.size >= _WORTH_A_THREAD]
-    large.sort(key=lambda file: file.size, reverse=True)
-    pending = [pool.submit(read_file, file) for file in large]
+    def read(file: File) -> None:
+        source = package.open_checked(file).read(0, MAX_SOURCE_SIZE)
+        if may_catch_a_load(source):
+            sources[file.name] = source
+
+    _for_each([f for f in package.files if _is_source(f) and f.name not in skip], read, pool)
+    return sources
+
+
+def _is_source(file: File) -> bool:
+    return file.name.endswith(".py") and file.size <= MAX_SOURCE_SIZE
+
+
+def _for_each(files: Sequence[File], read: Callable[[File], None], pool: Executor) -> None:
+    large = sorted((f for f in files if f.size >= _WORTH_A_THREAD), key=lambda file: -file.size)
+    pending = [pool.submit(read, file) for file in large]
     try:
         for file in files:
             if file.size < _WORTH_A_THREAD:
-                read_file(file)
+                read(file)
         for future in pending:
             future.result()
     finally:

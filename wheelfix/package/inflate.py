@@ -1,6 +1,5 @@
 """Random access to deflated members, in bounded memory."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from zlib_ng import zlib_ng
@@ -9,7 +8,7 @@ from wheelfix.blob import CHUNK_SIZE, Blob
 from wheelfix.errors import InputError
 from wheelfix.package.zipformat import RAW_DEFLATE, Member
 
-_FEED_SIZE = 256 << 10
+_FEED_SIZE = 512 << 10
 _CACHED_BLOCKS = 16
 _MAX_CHECKPOINTS = 128
 
@@ -21,13 +20,13 @@ def inflate_small(packed: bytes, member: Member) -> bytes:
     return data
 
 
-@dataclass
 class _Cursor:
     """An inflater that is about to produce `block`, having consumed `position` packed bytes."""
 
-    inflater: Any
-    block: int = 0
-    position: int = 0
+    def __init__(self, inflater: Any, block: int = 0, position: int = 0) -> None:
+        self.inflater = inflater
+        self.block = block
+        self.position = position
 
     def copy(self) -> "_Cursor":
         return _Cursor(self.inflater.copy(), self.block, self.position)

@@ -4,10 +4,10 @@ import json
 import os
 import posixpath
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from wheelfix.errors import InputError
 from wheelfix.findings import Code, Finding, warning
 from wheelfix.package import record
 from wheelfix.package.base import (
-    Changes,
     File,
     Metadata,
     expand_tags,
@@ -84,10 +83,10 @@ class Installed:
     def record_signatures(self) -> list[str]:
         return []  # the installer has rewritten RECORD already
 
-    def why_not_editable(self, file: File) -> str:
+    def why_not_editable(self, name: str) -> str:
         if self._owner_objection:
             return self._owner_objection
-        folder = (self.site / file.name).parent.resolve()
+        folder = (self.site / name).parent.resolve()
         is_inside = folder.is_relative_to(self.site) or folder.is_relative_to(
             self._environment.prefix
         )
@@ -96,7 +95,7 @@ class Installed:
         for each in (folder, self.site, self.dist_info):
             if not os.access(each, os.W_OK) or not each.stat().st_mode & 0o222:
                 return f"It was left alone: {each} is read-only. {_OWN_ENVIRONMENT}"
-        if not self._rows[file.name].matches(self.open(file)):
+        if not self._rows[name].matches(FileBlob(self._location(name))):
             return (
                 "It was left alone: it has changed since it was installed, and no longer matches "
                 "RECORD. Reinstall the package first."
@@ -104,18 +103,9 @@ class Installed:
         return ""
 
     @contextmanager
-    def stage(self, changes: Changes, pool: Executor) -> Iterator["StagedInstall"]:
-        rows = dict(self._rows)
-        staged = {}
+    def draft(self, pool: Executor) -> Iterator["InstalledDraft"]:
         try:
-            for name, content in changes.items():
-                if content is None:
-                    del rows[name]
-                else:
-                    rows[name] = rows[name].describing(content)
-                    staged[name] = self._journal.stage(name, content)
-            written = Installed(self.dist_info, self._environment, rows, staged)
-            yield StagedInstall(written, self._journal, rows, rows.keys() - staged.keys())
+            yield InstalledDraft(self.dist_info, self._environment, self._journal, dict(self._rows))
         finally:
             self._journal.discard()
 
@@ -168,6 +158,24 @@ class Installed:
                 yield File(
                     name, path, scheme, status.st_size, row.hash, bool(status.st_mode & 0o111)
                 )
+
+
+@dataclass(frozen=True)
+class InstalledDraft:
+    dist_info: Path
+    environment: Environment
+    journal: Journal
+    rows: dict[str, record.Row]
+    staged: dict[str, Path] = field(default_factory=dict)
+
+    def replace(self, name: str, content: Blob) -> None:
+        self.rows[name] = self.rows[name].describing(content)
+        self.staged[name] = self.journal.stage(name, content)
+
+    def stage(self, removed: Collection[str]) -> "StagedInstall":
+        rows = {name: row for name, row in self.rows.items() if name not in removed}
+        written = Installed(self.dist_info, self.environment, rows, self.staged)
+        return StagedInstall(written, self.journal, rows, rows.keys() - self.staged.keys())
 
 
 @dataclass(frozen=True)

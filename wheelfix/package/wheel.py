@@ -1,27 +1,23 @@
 """A wheel file as a package."""
 
 import itertools
-import operator
-import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from zlib_ng import zlib_ng
 
 from wheelfix import paths
-from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks, equal, save
-from wheelfix.errors import InputError, RepairError, UsageError, VerificationError
+from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks
+from wheelfix.errors import InputError
 from wheelfix.findings import Code, Finding, warning
-from wheelfix.package import atomic, record
-from wheelfix.package.base import Changes, File, Metadata, canonical, expand_tags, required_projects
+from wheelfix.package import record, repack
+from wheelfix.package.base import File, Metadata, canonical, expand_tags, required_projects
 from wheelfix.package.zipformat import Member
 from wheelfix.package.zipread import SharedFile, ZipReader
-from wheelfix.package.zipwrite import ZipWriter
 
 _FILENAME = re.compile(r"([\w.]+)-[\w.!+]+(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\.whl")
 _IN_DATA = re.compile(r"[^/]*\.data/(\w+)/")
@@ -50,11 +46,11 @@ class Wheel:
         self._kept: dict[str, Blob] = {}
         self._archive = SharedFile(path)
         try:
-            self._zip = ZipReader(self._archive)
+            self.zip = ZipReader(self._archive)
             name, tags = parse_filename(self.destination.name)
             self._dist_info = self._find_dist_info()
-            self._record_name = f"{self._dist_info}/RECORD"
-            self._rows = self._read_record()
+            self.record_name = f"{self._dist_info}/RECORD"
+            self.rows = self._read_record()
             self.files = self._list_files()
             self._worth_keeping = _worth_keeping(self.files)
             self.metadata = Metadata(name, tags, required_projects(self._read_metadata()))
@@ -66,12 +62,12 @@ class Wheel:
         self._archive.close()
 
     def open(self, file: File) -> Blob:
-        return self._kept.get(file.name) or self._open(self._zip.members[file.name])
+        return self._kept.get(file.name) or self._open(self.zip.members[file.name])
 
     def open_checked(self, file: File) -> Blob:
-        member = self._zip.members[file.name]
+        member = self.zip.members[file.name]
         content = self._open(member)
-        row = self._rows.get(file.name) or record.Row(file.name)
+        row = self.rows.get(file.name) or record.Row(file.name)
         actual = record.hash_of(_crc_checked(content, member), row.algorithm)
         if file.hash and not row.agrees_with(actual, content.size):
             raise InputError(f"{file.name} does not match its hash and size in RECORD", _DAMAGED)
@@ -87,43 +83,34 @@ class Wheel:
                 "RECORD has no hash for this file, so it could not be checked.",
                 "Make sure that it belongs there. A repair that rewrites the wheel lists it.",
             )
-            for file in self._unrecorded()
+            for file in self.unrecorded()
         ]
 
     def record_signatures(self) -> list[str]:
-        names = (f"{self._record_name}.jws", f"{self._record_name}.p7s")
-        return [name for name in names if name in self._zip.members]
+        names = (f"{self.record_name}.jws", f"{self.record_name}.p7s")
+        return [name for name in names if name in self.zip.members]
 
-    def why_not_editable(self, file: File) -> str:
+    def why_not_editable(self, name: str) -> str:
         return ""
 
-    @contextmanager
-    def stage(self, changes: Changes, pool: Executor) -> Iterator["StagedWheel"]:
-        # Through a symbolic link, the wheel to replace is the one that it points to.
-        target = self.destination.resolve() if self.destination == self.path else self.destination
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with atomic.temporary_beside(target) as path:
-            if changes:
-                self._repack(changes, path, pool)
-            else:
-                save(self._archive, path)
-            syncing = pool.submit(atomic.sync, path)  # the disk works while we verify
-            try:
-                written = Wheel(path, self.destination)
-            except InputError as error:
-                raise VerificationError(str(error)) from None
-            with closing(written):
-                yield StagedWheel(
-                    self, written, target, self._check_copied(written, changes), syncing
-                )
+    def draft(self, pool: Executor) -> AbstractContextManager[repack.WheelDraft]:
+        return repack.draft(self, pool)
+
+    def unrecorded(self) -> list[File]:
+        exempt = {self.record_name, *self.record_signatures()}
+        return [file for file in self.files if not file.hash and file.name not in exempt]
+
+    @property
+    def was_modified(self) -> bool:
+        return self._archive.was_modified
 
     def _open(self, member: Member) -> Blob:
         if max(member.size, member.packed_size) <= CHUNK_SIZE:
-            return MemoryBlob(self._zip.read(member))
-        return self._zip.open(member)
+            return MemoryBlob(self.zip.read(member))
+        return self.zip.open(member)
 
     def _find_dist_info(self) -> str:
-        tops = {name.partition("/")[0] for name in self._zip.members if "/" in name}
+        tops = {name.partition("/")[0] for name in self.zip.members if "/" in name}
         found = sorted(top for top in tops if top.endswith(".dist-info"))
         if not found:
             raise InputError("it has no .dist-info folder, and so no RECORD")
@@ -132,13 +119,13 @@ class Wheel:
         return found[0]
 
     def _read_record(self) -> dict[str, record.Row]:
-        member = self._zip.members.get(self._record_name)
+        member = self.zip.members.get(self.record_name)
         if member is None:
-            raise InputError(f"it has no {self._record_name}", _DAMAGED)
-        if member.size > CHUNK_SIZE + sum(2 * len(name) + 256 for name in self._zip.members):
+            raise InputError(f"it has no {self.record_name}", _DAMAGED)
+        if member.size > CHUNK_SIZE + sum(2 * len(name) + 256 for name in self.zip.members):
             raise InputError("its RECORD is far larger than its members can account for")
         rows = record.parse(b"".join(_crc_checked(self._open(member), member)))
-        strays = [rows.pop(name) for name in sorted(rows.keys() - self._zip.members.keys())]
+        strays = [rows.pop(name) for name in sorted(rows.keys() - self.zip.members.keys())]
         absent = [row.name for row in strays if row.hash and not row.name.endswith("/")]
         if absent:
             more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
@@ -146,17 +133,17 @@ class Wheel:
         return rows
 
     def _read_metadata(self) -> bytes:
-        member = self._zip.members.get(f"{self._dist_info}/METADATA")
+        member = self.zip.members.get(f"{self._dist_info}/METADATA")
         return self._open(member).read(0, CHUNK_SIZE) if member else b""
 
     def _list_files(self) -> list[File]:
         files = []
         by_path: dict[str, File] = {}
-        for name, member in self._zip.members.items():
+        for name, member in self.zip.members.items():
             if name.endswith("/"):
                 continue
-            row = self._rows.get(name)
-            known_hash = row.hash if row and name != self._record_name else ""
+            row = self.rows.get(name)
+            known_hash = row.hash if row and name != self.record_name else ""
             executable = bool(member.external_attributes >> 16 & 0o111)
             file = File(name, *_install_path(name), member.size, known_hash, executable)
             twin = by_path.setdefault(file.path, file)
@@ -164,78 +151,6 @@ class Wheel:
                 raise InputError(f"a name is given twice: {twin.name} and {name} install as one")
             files.append(file)
         return files
-
-    def _unrecorded(self) -> list[File]:
-        exempt = {self._record_name, *self.record_signatures()}
-        return [file for file in self.files if not file.hash and file.name not in exempt]
-
-    def _repack(self, changes: Changes, path: Path, pool: Executor) -> None:
-        timestamp = _source_date_epoch()
-        rows = dict(self._rows)
-        for file in self._unrecorded():
-            rows[file.name] = record.Row(file.name).describing(self.open(file))
-        rows[self._record_name] = record.Row(self._record_name)
-        hashed = {
-            name: pool.submit(rows[name].describing, new) for name, new in changes.items() if new
-        }
-        rows |= {name: future.result() for name, future in hashed.items()}
-        rows = {name: row for name, row in rows.items() if name in hashed or name not in changes}
-        changes = {**changes, self._record_name: MemoryBlob(record.serialise(rows.values()))}
-
-        with path.open("xb") as output:
-            writer = ZipWriter(output, pool)
-            runs = itertools.groupby(self._zip.members.values(), lambda each: each.name in changes)
-            for is_changed, members in runs:
-                if not is_changed:
-                    writer.copy(self._zip, list(members))
-                for member in members:
-                    if (content := changes[member.name]) is not None:
-                        writer.add(member, content, timestamp)
-            writer.finish(self._zip.comment)
-
-    def _check_copied(self, written: "Wheel", changes: Changes) -> frozenset[str]:
-        """Prove that the other members are the bytes that were read and checked, and name them."""
-        old, new = (
-            [
-                member
-                for name, member in wheel._zip.members.items()
-                if name not in changes and name != self._record_name
-            ]
-            for wheel in (self, written)
-        )
-        if self._archive.was_modified:
-            raise RepairError("another program changed the wheel meanwhile")
-        if list(map(_description, old)) != list(map(_description, new)):
-            raise VerificationError("members that were to be copied changed, moved or went")
-        if not equal(self._zip.stored_form(old), written._zip.stored_form(new)):
-            raise VerificationError("the bytes of members that were to be copied changed")
-        if changes and written._unrecorded():
-            raise VerificationError(f"RECORD lacks {written._unrecorded()[0].name}")
-        rows = written._rows
-        return frozenset(
-            each.name for each in old if rows.get(each.name) == self._rows.get(each.name)
-        )
-
-
-@dataclass(frozen=True)
-class StagedWheel:
-    source: Wheel
-    package: Wheel
-    target: Path
-    identical: frozenset[str]
-    syncing: Future[None]
-
-    def commit(self) -> Path:
-        self.syncing.result()
-        # Windows renames neither from nor over an open file.
-        self.source.close()
-        self.package.close()
-        atomic.replace(self.package.path, self.target)
-        return self.source.destination
-
-
-# All of a directory entry but its offset, and the zip version that a large offset asks for.
-_description = operator.attrgetter(*set(Member._fields) - {"offset", "needs_version"})
 
 
 def _worth_keeping(files: Sequence[File]) -> set[str]:
@@ -262,11 +177,3 @@ def _crc_checked(content: Blob, member: Member) -> Iterator[bytes]:
         yield chunk
     if crc != member.crc:
         raise InputError(f"{member.name} does not match its checksum (CRC)", _DAMAGED)
-
-
-def _source_date_epoch() -> int | None:
-    value = os.environ.get("SOURCE_DATE_EPOCH", "")
-    try:
-        return int(value) if value else None
-    except ValueError:
-        raise UsageError(f"SOURCE_DATE_EPOCH is {value!r}, not a whole number of seconds") from None

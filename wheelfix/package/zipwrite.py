@@ -1,25 +1,14 @@
-"""A zip writer that copies untouched members byte for byte and deflates the rest in parallel."""
+"""A zip writer that copies untouched members byte for byte."""
 
 import struct
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Sequence
 from typing import BinaryIO
 
-from zlib_ng import zlib_ng
-
-from wheelfix.blob import Blob, chunks
+from wheelfix.blob import chunks
 from wheelfix.package import zipformat as fmt
+from wheelfix.package.deflate import Deflated
 from wheelfix.package.zipformat import Member
 from wheelfix.package.zipread import ZipReader
-
-# On shared libraries, zlib-ng's level 4 comes within 2% of level 6 in three quarters of the time.
-_LEVEL = 4
-# A fixed piece size makes the output the same on any number of threads.
-_PIECE_SIZE = 512 << 10
-_PIECES_IN_FLIGHT = 16
-_DICTIONARY_SIZE = 32 << 10
-_EMPTY_FINAL_BLOCK = b"\x03\x00"
 
 _DEFLATE_VERSION = 20
 _ZIP64_VERSION = 45
@@ -28,9 +17,8 @@ _ZIP64_FROM = 1 << 31
 
 
 class ZipWriter:
-    def __init__(self, file: BinaryIO, pool: Executor) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._pool = pool
         self._directory: list[bytes] = []
 
     def copy(self, source: ZipReader, members: Sequence[Member]) -> None:
@@ -40,33 +28,22 @@ class ZipWriter:
             offset += source.end_of(member) - member.offset
         self._file.writelines(chunks(source.stored_form(members)))
 
-    def add(self, like: Member, content: Blob, timestamp: int | None) -> None:
+    def add(self, like: Member, content: Deflated, timestamp: int | None) -> None:
         """Write `content` with the name, mode and (unless given) time of the member `like`."""
-        offset = self._file.tell()
         member = like._replace(
             needs_version=_DEFLATE_VERSION,
             flags=like.flags & fmt.FLAG_UTF8,
             method=fmt.DEFLATED,
+            crc=content.crc,
+            packed_size=content.packed.size,
             size=content.size,
             extra=b"",
         )
         if timestamp is not None:
             member = fmt.stamped(member, timestamp)
+        self._directory.append(_central_header(member, self._file.tell()))
         self._file.write(_local_header(member))
-
-        start = self._file.tell()
-        crc = 0
-        for piece, packed in self._deflate(content):
-            crc = zlib_ng.crc32(piece, crc)
-            self._file.write(packed.result())
-        self._file.write(_EMPTY_FINAL_BLOCK)
-        stop = self._file.tell()
-
-        member = member._replace(crc=crc, packed_size=stop - start)
-        self._file.seek(offset)
-        self._file.write(_local_header(member))
-        self._file.seek(stop)
-        self._directory.append(_central_header(member, offset))
+        self._file.writelines(chunks(content.packed))
 
     def finish(self, comment: bytes) -> None:
         start = self._file.tell()
@@ -85,22 +62,6 @@ class ZipWriter:
         self._file.write(fmt.END.pack(fmt.END_MAGIC, 0, 0, count, count, size, start, len(comment)))
         self._file.write(comment)
 
-    def _deflate(self, content: Blob) -> Iterator[tuple[bytes, Future[bytes]]]:
-        in_flight: deque[tuple[bytes, Future[bytes]]] = deque()
-        previous = b""
-        for piece in chunks(content, _PIECE_SIZE):
-            in_flight.append((piece, self._pool.submit(_deflate_piece, piece, previous)))
-            previous = piece[-_DICTIONARY_SIZE:]
-            if len(in_flight) > _PIECES_IN_FLIGHT:
-                yield in_flight.popleft()
-        yield from in_flight
-
-
-def _deflate_piece(piece: bytes, previous: bytes) -> bytes:
-    """Deflate so that pieces join into one stream: no final block, and ending on a byte."""
-    deflater = zlib_ng.compressobj(_LEVEL, wbits=fmt.RAW_DEFLATE, zdict=previous)
-    return deflater.compress(piece) + deflater.flush(zlib_ng.Z_SYNC_FLUSH)
-
 
 def _zip64_field(values: list[int]) -> bytes:
     return struct.pack(f"<2H{len(values)}Q", fmt.EXTRA_ZIP64, 8 * len(values), *values)
@@ -109,7 +70,7 @@ def _zip64_field(values: list[int]) -> bytes:
 def _local_header(member: Member) -> bytes:
     name = fmt.encode_name(member.name)
     version, packed_size, size, extra = member.needs_version, member.packed_size, member.size, b""
-    if size >= _ZIP64_FROM:
+    if max(size, packed_size) >= _ZIP64_FROM:
         extra = _zip64_field([size, packed_size])
         version, packed_size, size = _ZIP64_VERSION, fmt.SEE_ZIP64, fmt.SEE_ZIP64
     header = fmt.LOCAL_HEADER.pack(

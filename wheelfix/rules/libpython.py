@@ -17,7 +17,7 @@ def droppable(scene: Scene, miss: Binding) -> Problem | None:
     # Mach-O symbols bind to a library by its position, and ELF symbol versions by its name.
     if binary.format is Format.MACHO or need.versioned:
         return None
-    loads = [load for load in scene.loads if miss.requester in load.nodes()]
+    loads = scene.loads_of[miss.requester]
     programs = [load for load in loads if load.binary.kind is Kind.EXECUTABLE]
     if len(programs) == len(loads) or not all(map(_links_python_itself, programs)):
         return None

@@ -32,11 +32,11 @@ def _check_binary(
         if problem := libpython.droppable(scene, miss):
             yield problem
             continue
-        choice = providers.by_filename(scene, bindings)
+        choice = providers.by_filename(scene, miss)
         if not choice and (problem := _from_the_system(scene, miss) or _elsewhere(scene, miss)):
             yield problem
             continue
-        choice = choice or providers.by_soname(scene, bindings)
+        choice = choice or providers.by_soname(scene, miss)
         if choice and choice.is_tie:
             yield _ambiguous(miss, choice.nodes)
         elif choice:
@@ -100,7 +100,7 @@ def _unprovided(scene: Scene, node: Node, misses: Sequence[Binding]) -> Iterator
             where = " or ".join(places)
             message = f"It needs {name}, and loads only on a machine that has it in {where}."
             yield Problem(
-                warning(Code.SYSTEM_PATH, node.name, message, _advice([name])), external=(name,)
+                warning(Code.SYSTEM_PATH, node.name, message, _advice([name])), is_external=True
             )
         else:
             missing.append(miss)
@@ -111,7 +111,7 @@ def _unprovided(scene: Scene, node: Node, misses: Sequence[Binding]) -> Iterator
             "neither the package, a known sibling nor the system provides."
         )
         yield Problem(
-            error(Code.MISSING_LIBRARY, node.name, message, _advice(names)), external=names
+            error(Code.MISSING_LIBRARY, node.name, message, _advice(names)), is_external=True
         )
 
 

@@ -1,18 +1,18 @@
 """A finding, together with the edit that mends it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from wheelfix.binary.model import Binary, Edit
 from wheelfix.findings import Finding
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(NamedTuple):
     finding: Finding
     arch: str = ""
     edit: Edit | None = None
     compact: Edit | None = None  # the same effect in fewer bytes, for tight Mach-O headers
-    external: tuple[str, ...] = ()  # needs that --bundle would hand to the bundler
+    is_external: bool = False  # --bundle would hand it to the bundler
 
     @property
     def target(self) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.loader import siblings, system, tokens
-from wheelfix.loader.graph import Attempt, Binding, State
+from wheelfix.loader.graph import Attempt, Binding
 from wheelfix.loader.scene import Scene
 from wheelfix.loader.tree import Node, Origin
 
@@ -15,14 +15,14 @@ class Choice(NamedTuple):
     is_tie: bool = False
 
 
-def by_filename(scene: Scene, bindings: Sequence[Binding]) -> Choice | None:
+def by_filename(scene: Scene, miss: Binding) -> Choice | None:
     """A file with the very name: ours first, then a sibling's."""
-    miss = _first_miss(bindings)
     name = paths.basename(miss.need.name)
     usable = _usable(scene.tree.by_filename[name], miss)
-    # What this need binds to from another entry point must not change.
-    if bound := [node for node in usable if any(each.target is node for each in bindings)]:
-        return _nearest(bound, miss)
+    # A file that is already loaded beside the requester has to stay the one with that name.
+    if len(usable) > 1:
+        beside = {node for load in scene.loads_of[miss.requester] for node in load.nodes()}
+        usable = [node for node in usable if node in beside] or usable
     if own := [node for node in usable if node.origin is Origin.PACKAGE]:
         return _nearest(own, miss)
     seen = [node for node in usable if node.origin is Origin.SIBLING]
@@ -47,14 +47,13 @@ def by_filename(scene: Scene, bindings: Sequence[Binding]) -> Choice | None:
     return Choice(assumed) if assumed else None
 
 
-def by_soname(scene: Scene, bindings: Sequence[Binding]) -> Choice | None:
+def by_soname(scene: Scene, miss: Binding) -> Choice | None:
     """One of our files that answers to the name. It may be a private copy, so it ranks last."""
-    miss = _first_miss(bindings)
     usable = _usable(scene.tree.by_soname[paths.basename(miss.need.name)], miss)
     if not usable or _system_path_names_it(miss):
         return None
     # Of identical files, take the one that others load already, or else the most specific name.
-    needed = scene.needed_names
+    needed = scene.contents.needed_names
     usable.sort(key=lambda node: (node.filename not in needed, -len(node.filename)))
     return _nearest(usable, miss)
 
@@ -79,10 +78,6 @@ def distance(requester: Node, provider: Node) -> tuple[int, int]:
     """Folders up, then folders down: so each of two parallel trees keeps to itself."""
     ups, downs = paths.steps(requester.folder, provider.folder)
     return ups, len(downs)
-
-
-def _first_miss(bindings: Sequence[Binding]) -> Binding:
-    return next(binding for binding in bindings if binding.state is State.MISSING)
 
 
 def _usable(nodes: Sequence[Node], miss: Binding) -> list[Node]:

@@ -160,7 +160,7 @@ def _misspellings(scene: Scene, node: Node, binary: Binary, folder: str) -> dict
             continue
         # Directly in site-packages, the folder could be another package.
         parent = "/".join(parts[: slips[0]])
-        is_ours = paths.in_site(parent) and parent in scene.own_folders
+        is_ours = paths.in_site(parent) and parent in scene.contents.folders
         similarity = difflib.SequenceMatcher(None, parts[slips[0]], wanted[slips[0]]).ratio()
         if is_ours and similarity >= 0.8:
             found[text] = actual

@@ -3,14 +3,13 @@
 import ast
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from wheelfix import paths
 from wheelfix.findings import Code, Finding, listing, warning
 from wheelfix.package.base import File
-from wheelfix.package.contents import Contents
 from wheelfix.source import patch
 from wheelfix.source.handlers import swallowing_handler
 from wheelfix.source.loads import Module
@@ -23,13 +22,15 @@ _ABSOLUTE = re.compile(r"/\w+/|[A-Za-z]:\\")
 _SUFFIXES = re.compile(r"\b(lib|so|dylib|dll|pyd)\b")
 
 
-def check(contents: Contents) -> Iterator[tuple[Finding, bytes | None]]:
+def check(
+    files: Sequence[File], sources: Mapping[str, bytes]
+) -> Iterator[tuple[Finding, bytes | None]]:
     """Each finding comes with the patched source, if the file can be patched."""
-    if not contents.sources:
+    if not sources:
         return
-    libraries = _Libraries(contents.files)
-    for file in contents.files:
-        source = contents.sources.get(file.name)
+    libraries = _Libraries(files)
+    for file in files:
+        source = sources.get(file.name)
         if not source or not libraries.named_by(["__file__", *possible_literals(source)], file):
             continue
         if (tree := patch.parse(source)) is None:
