@@ -1,0 +1,1 @@
+"""Fixtures built in code, and readers that share nothing with wheelfix."""

@@ -1,0 +1,115 @@
+"""--load-test and --test-command."""
+
+import pytest
+from support import wheels
+from support.commands import check, codes, left_alone, linux_only, messages, repair, snapshot
+from support.toolchain import HOST, LINUX, S390X, gcc, library, program
+from test_siblings import sibling, user
+
+
+def at_load(statement):
+    return f"__attribute__((constructor)) static void start(void) {{ {statement}; }}"
+
+
+def test_repaired_wheel_passes_and_the_environment_is_untouched(venv, broken):
+    venv.install(broken)  # the old, broken version must not be what is tested
+    before = snapshot(venv.path)
+    assert check(broken, load_test=True, python=venv.python).load_test == "failed"
+    command = "python -c 'import pkg; assert pkg.library.f_ops() == 42'"
+    report = repair(broken, test_command=command, python=venv.python)
+    assert (report.outcome, report.load_test) == ("repaired", "passed")
+    assert snapshot(venv.path) == before
+
+
+def test_installed_distribution_is_tested_before_it_changes(venv, broken):
+    venv.install(broken)
+    before = snapshot(venv.path)
+    options = {"installed": True, "python": venv.python}
+    assert repair("pkg", test_command="false", **options).outcome == "refused"
+    assert snapshot(venv.path) == before
+    assert repair("pkg", load_test=True, **options).load_test == "passed"
+
+
+@pytest.mark.parametrize("place", ["friend/lib", "pkg"])
+@pytest.mark.parametrize("how", ["installed", "given"])
+def test_siblings_are_laid_out_too(venv, build, tmp_path, how, place):
+    friend = sibling(tmp_path / "others", place=place)
+    if how == "installed":
+        venv.install(friend)
+    siblings = [venv.site if how == "installed" else friend]
+    assert (
+        repair(build(user()), load_test=True, python=venv.python, siblings=siblings).load_test
+        == "passed"
+    )
+
+
+def test_failing_test_command_keeps_the_wheel_unwritten(broken):
+    report = left_alone(broken, 1, test_command="echo operator is not registered; exit 3")
+    assert "status 3: operator is not registered" in messages(report)
+
+
+@linux_only
+def test_undefined_symbol(build):
+    data = gcc("int nowhere(void); int f(void) { return nowhere(); }")
+    report = left_alone(build(wheels.broken_files() | {"pkg/liba.so": data}), 1, load_test=True)
+    assert "undefined symbol: nowhere" in messages(report)
+
+
+@linux_only
+def test_two_libraries_that_register_the_same_kernel(build):
+    registry = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        int f_registry(void) {
+            static int count;
+            if (count++) { fputs("kernel add.out is already registered", stderr); abort(); }
+        }"""
+    files = {"pkg/libregistry.so": gcc(registry, flags=["-Wl,-soname,libregistry.so"])}
+    for name in "ab":
+        code = f"int f_registry(void); int {name}; {at_load('f_registry()')}"
+        files[f"pkg/lib{name}.so"] = gcc(code, ["libregistry.so"])
+    report = left_alone(build(files), 1, load_test=True)
+    assert "together was killed by signal 6" in messages(report)
+    assert "add.out is already registered" in messages(report)
+
+
+@linux_only
+def test_hang(build):
+    wheel = build({"pkg/liba.so": gcc(at_load("for (;;)"))})
+    assert "timed out" in messages(left_alone(wheel, 1, load_test=True, load_timeout=1))
+
+
+@linux_only
+def test_loader_variables_are_cleared(build, tmp_path, monkeypatch):
+    (tmp_path / "libengine.so").write_bytes(library(LINUX, "libengine.so"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert check(build(user()), load_test=True, exclude=["libengine*"]).load_test == "failed"
+
+
+@linux_only
+def test_executable_is_linked_but_not_run(build):
+    files = {"pkg/tool": program(LINUX, ["libb.so"], ["$ORIGIN"])}
+    assert (
+        check(build(files | {"pkg/libb.so": library(LINUX, "libb.so")}), load_test=True).exit_code
+        == 0
+    )
+    report = check(build(files | {"pkg/libb.so": library(LINUX, "libother.so")}), load_test=True)
+    assert "undefined symbol: f_b" in messages(report)
+
+
+@linux_only
+def test_no_code_runs_without_the_flag(build, tmp_path):
+    marker = tmp_path / "ran"
+    code = "#include <stdio.h>\n" + at_load(f'fopen("{marker}", "w")')
+    wheel = build(wheels.broken_files() | {"pkg/liba.so": gcc(code)})
+    assert repair(wheel).load_test is None
+    assert not marker.exists()
+    repair(wheel, load_test=True)
+    assert marker.exists()
+
+
+@pytest.mark.parametrize(("target", "python"), [(S390X, "py3-none"), (HOST, "cp36-cp36m")], ids=str)
+def test_wheel_for_another_platform_is_never_called_passed(build, target, python):
+    report = repair(build(wheels.broken_files(target), target, python=python), test_command="true")
+    assert (report.outcome, report.load_test) == ("repaired", "skipped")
+    assert "not-load-tested" in codes(report)

@@ -1,0 +1,151 @@
+"""Libraries that another wheel provides."""
+
+import pytest
+from support import wheels
+from support.commands import check, codes, left_alone, messages, repaired
+from support.readers import dlopen, links
+from support.toolchain import ARM_MAC, HOST, LINUX, MUSL, S390X, library
+
+import wheelfix
+
+MODULE = "pkg/_ext.abi3.so"
+
+
+def user(target=HOST, entries=(), stem="engine"):
+    return {MODULE: library(target, "", [target.name(stem)], entries)}
+
+
+def sibling(folder, target=HOST, place="friend/lib", name="friend", **options):
+    files = {f"{place}/{target.file('engine')}": library(target, target.name("engine"), value=4)}
+    return wheels.build(folder, files, target, name, **options)
+
+
+@pytest.mark.parametrize("given", ["wheel", "folder", "glob", "site-packages"])
+def test_sibling_that_is_given(build, tmp_path, given):
+    wheel, friend = build(user()), sibling(tmp_path / "others")
+    site = wheels.unpack(friend, tmp_path / "site")
+    path = {"wheel": friend, "folder": friend.parent, "glob": friend.parent / "*.whl"}.get(
+        given, site
+    )
+    assert codes(check(wheel), "error") == {"missing-library"}
+    report = check(wheel, siblings=[path])
+    assert codes(report, "warning") == {"sibling-without-route"}
+    assert "seen in" in messages(report)
+    repaired(wheel, siblings=[path])
+    assert dlopen(wheels.unpack(wheel, site) / MODULE, call="f_main").stdout == "5\n"
+
+
+def test_wheels_on_one_command_line_are_siblings(build, tmp_path):
+    wheel, friend = build(user()), sibling(tmp_path / "dist")
+    assert [report.outcome for report in wheelfix.repair(wheel, friend)] == [
+        "repaired",
+        "unchanged",
+    ]
+    assert links(wheels.members(wheel)[MODULE]).entries == [f"{HOST.origin}/../friend/lib"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"target": MUSL}, {"target": S390X}, {"python": "cp312-cp312"}, {"name": "pkg"}],
+    ids=str,
+)
+def test_wheel_whose_tags_do_not_fit_is_no_sibling(build, tmp_path, other):
+    wheel = build(user(LINUX), LINUX, python="cp311-cp311")
+    friend = sibling(tmp_path / "others", **{"target": LINUX} | other)
+    assert codes(left_alone(wheel, 1, siblings=[friend])) == {"missing-library"}
+
+
+def test_sibling_that_installs_into_the_same_folder(build, tmp_path):
+    friend = sibling(tmp_path / "others", place="pkg")
+    assert links(repaired(build(user()), siblings=[friend])[MODULE]).entries == [HOST.origin]
+
+
+def test_older_installed_copy_of_the_same_project_is_no_sibling(build, tmp_path):
+    site = wheels.unpack(sibling(tmp_path / "old", place="pkg", name="pkg"), tmp_path / "site")
+    assert codes(left_alone(build(user()), 1, siblings=[site])) == {"missing-library"}
+
+
+def test_undeclared_siblings_private_copy_is_not_borrowed(build, tmp_path):
+    friend = sibling(tmp_path / "others", place="friend.libs")
+    assert codes(left_alone(build(user()), 1, siblings=[friend])) == {"missing-library"}
+
+
+def test_declared_sibling_wins_a_tie(build, tmp_path):
+    others = [sibling(tmp_path / "others", place=f"{n}/lib", name=n) for n in ("alpha", "beta")]
+    after = repaired(build(user(), requires=["Beta>=1"]), siblings=others)
+    assert links(after[MODULE]).entries == [f"{HOST.origin}/../beta/lib"]
+
+
+@pytest.mark.parametrize(
+    ("target", "needs", "folders"),
+    [
+        (LINUX, ["libtorch_cpu.so", "libc10.so"], ["torch/lib"]),
+        (ARM_MAC, ["@rpath/libc10.dylib"], ["torch/lib"]),
+        (LINUX, ["libcudart.so.13", "libcurand.so.10"], ["nvidia/cu13/lib"]),
+        (
+            LINUX,
+            ["libcudart.so.12", "libcurand.so.10"],
+            ["nvidia/cuda_runtime/lib", "nvidia/curand/lib"],
+        ),
+    ],
+    ids=str,
+)
+def test_well_known_layouts(build, target, needs, folders):
+    wheel = build({MODULE: library(target, "", needs)}, target)
+    assert "assumed" in messages(check(wheel))
+    assert links(repaired(wheel)[MODULE]).entries == [
+        f"{target.origin}/../{each}" for each in folders
+    ]
+    assert not check(wheel).findings
+
+
+def test_build_path_that_ends_in_a_package(build, target):
+    wheel = build(user(target, ["/home/ci/venv/lib/python3.11/site-packages/friend/lib"]), target)
+    assert links(repaired(wheel)[MODULE]).entries == [f"{target.origin}/../friend/lib"]
+    assert codes(check(wheel), "warning") == {"assumed-sibling"}
+
+
+def test_entry_of_another_file_is_evidence(build):
+    files = {**user(LINUX, ["$ORIGIN/../engine/lib"]), "pkg/sub/b.abi3.so": user(LINUX)[MODULE]}
+    wheel = build(files, LINUX, requires=["engine"])
+    assert links(repaired(wheel)["pkg/sub/b.abi3.so"]).entries == ["$ORIGIN/../../engine/lib"]
+    assert not check(wheel).findings
+
+
+def test_requirement_that_fills_a_folder_of_ours(build):
+    wheel = build(user(LINUX, ["$ORIGIN/Qt/lib"]), LINUX, requires=["pkg-qt"])
+    assert codes(left_alone(wheel)) == {"assumed-sibling"}
+
+
+@pytest.mark.parametrize(
+    "entry", ["../torch/lib", "../build/lib", "../python", "lib", "../../x/lib"]
+)
+def test_entry_that_is_no_evidence(build, entry):
+    wheel = build(user(LINUX, [f"$ORIGIN/{entry}"]), LINUX, requires=["torch"])
+    assert codes(left_alone(wheel, 1)) == {"missing-library"}
+
+
+def test_what_was_seen_overrules_the_table(build, tmp_path):
+    torch = sibling(tmp_path / "others", LINUX, "torch/lib", "torch")
+    wheel = build(user(LINUX, stem="torch_cuda"), LINUX)
+    assert codes(left_alone(wheel, 1, siblings=[torch])) == {"missing-library"}
+
+
+def test_siblings_library_outranks_a_renamed_private_copy(build):
+    files = {
+        MODULE: library(LINUX, "", ["libcudart.so.13"]),
+        "pkg.libs/libcudart.1a2b.so.13": library(LINUX, "libcudart.so.13"),
+    }
+    after = links(repaired(build(files, LINUX))[MODULE])
+    assert (after.needs, after.entries) == (["libcudart.so.13"], ["$ORIGIN/../nvidia/cu13/lib"])
+
+
+def test_excluded_sibling_gets_no_route(build):
+    assert not left_alone(build(user(LINUX, stem="c10"), LINUX), exclude=["libc10*"]).findings
+
+
+def test_unreadable_sibling_is_bad_usage(build, tmp_path):
+    friend = sibling(tmp_path / "others")
+    friend.write_bytes(b"not a zip")
+    with pytest.raises(wheelfix.WheelfixError, match="not a zip"):
+        check(build(user()), siblings=[friend])
