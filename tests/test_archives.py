@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import os
+import shutil
 import struct
 import sys
 import zipfile
@@ -110,6 +111,7 @@ def test_ordinary_wheel_is_repacked_faithfully(tmp_path, kind):
     run(sys.executable, "-m", "installer", "--prefix", tmp_path / "installer", wheel)
 
 
+@pytest.mark.skipif(not (shutil.which("zip") and shutil.which("unzip")), reason="needs Info-ZIP")
 def test_wheel_made_by_info_zip(tmp_path):
     site = wheels.unpack(io.BytesIO(zipped(sample({"pkg/naïve.txt": "1"}))), tmp_path / "site")
     wheel = tmp_path / FILENAME
@@ -250,6 +252,7 @@ REFUSED = {
     "two names": (lambda: zipped(sample()).replace(b"data.txt", b"evil.txt", 1), "disagree"),
     "encrypted": (lambda: patched(zipped(sample()), "pkg/data.txt", "flags", 1), "encrypted"),
     "version": (lambda: patched(zipped(sample()), "pkg/data.txt", "version", 255), "version"),
+    "patch": (lambda: patched(zipped(sample()), "pkg/data.txt", "flags", 0x20), "as a patch"),
     "bzip2": (lambda: zipped(sample(), method=zipfile.ZIP_BZIP2), "compression method"),
     "small bomb": (lambda: bomb(10), "larger than"),
     "large bomb": (lambda: bomb(3 << 20), "larger than"),

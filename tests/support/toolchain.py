@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import shutil
 import struct
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 import ziglang
 
 ZIG = Path(ziglang.__file__).parent / "zig"
@@ -117,6 +119,8 @@ def extension(name, needs=(), rpath=(), **options):
 
 def gcc(code, needs=(), flags=()):
     """A library from the system's compiler and GNU ld, as real Linux wheels have."""
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc")
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "source.c").write_text(code)
         for need in needs:

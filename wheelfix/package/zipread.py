@@ -193,6 +193,8 @@ def _check_member(member: Member) -> None:
         raise InputError(f"the path {name} escapes the install folder")
     if member.flags & fmt.FLAG_ENCRYPTED:
         raise InputError(f"{name} is encrypted")
+    if member.flags & fmt.FLAG_PATCH:
+        raise InputError(f"{name} is marked as a patch to another file")
     if member.method not in (fmt.STORED, fmt.DEFLATED):
         raise InputError(f"{name} uses compression method {member.method}, not deflate")
     if member.needs_version & 0xFF > _NEWEST_ZIP_VERSION:

@@ -1,0 +1,70 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run
+
+  pythons:
+    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        python: ["3.10", "3.13"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: scripts/test
+
+  macos:
+    runs-on: macos-15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: scripts/test --all
+      - name: Repair ExecuTorch 1.4.0
+        run: |
+          python -m venv "$RUNNER_TEMP/venv"
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+          "$RUNNER_TEMP/venv/bin/pip" install .
+          wheel=$(python scripts/published.py 'executorch-1.4.0-cp311-*-macosx_*')
+          "$RUNNER_TEMP/venv/bin/wheelfix" repair --wheel-dir wheelhouse "$wheel"
+      - name: Verify its signatures with Apple's tool
+        run: |
+          unzip -q wheelhouse/*.whl -d unpacked
+          find unpacked \( -name '*.so' -o -name '*.dylib' \) -print0 |
+            xargs -0 codesign --verify --strict --verbose
+      - name: Export a quantized model with it
+        run: |
+          pip install torch==2.13.0 wheelhouse/*.whl
+          python tests/published/export_quantized.py
+
+  action:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python scripts/published.py 'networkit-*'
+      - uses: ./
+        with:
+          wheels: .cache/wheels
+          wheel-dir: wheelhouse
