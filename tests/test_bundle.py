@@ -102,6 +102,14 @@ def test_well_known_sibling_and_driver_are_excluded_unasked(build, tmp_path):
 
 
 @linux_only
+def test_siblings_private_copy_does_not_stand_in_the_way(build, tmp_path):
+    files = {MODULE: extension("_ext", ["libengine.so"], [build_folder(tmp_path, LINUX)])}
+    friend = sibling(tmp_path / "others", LINUX, "friend.libs")
+    output = repair(build(files, PLAIN_LINUX), bundle=True, siblings=[friend]).output
+    assert len(new_libraries(output, "pkg.libs/")) == 1
+
+
+@linux_only
 def test_library_that_this_machine_lacks(build):
     report = left_alone(
         build({MODULE: extension("_ext", ["libgone.so"])}, PLAIN_LINUX), 1, bundle=True

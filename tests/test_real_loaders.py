@@ -17,6 +17,7 @@ from wheelfix.report import data
 pytestmark = linux_only
 
 NAMES = [f"lib{letter}.so" for letter in "abdef"]
+ONCE_FAILED = (212, 523)
 FOLDERS = ["pkg", "pkg/x", "pkg/y", "pkg/x/deep"]
 
 # Prints the loader's error, or the files in load order and the file that each name now stands for.
@@ -125,7 +126,7 @@ def test_model_and_repair_agree_with_the_loader(request, tmp_path, target, compi
         pytest.skip(f"needs {compiler}")
     workshop = Workshop(tmp_path, compiler)
     tally = Counter()
-    for seed in range(request.config.getoption("--graphs")):
+    for seed in sorted({*range(request.config.getoption("--graphs")), *ONCE_FAILED}):
         scratch = tmp_path / f"seed{seed}"
         files = random_files(workshop, random.Random(seed))
         wheel = wheels.build(scratch, files, target)

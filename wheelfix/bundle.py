@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -86,20 +86,19 @@ def _bundle(job: Job, path: Path, plan: Plan, scene: Scene, scratch: Path) -> Pa
     job.progress("bundling")
     output = scratch / "bundled"
     excluded = _not_to_copy(scene.with_edits(plan.edits))
-    environment = dict(os.environ)
+    environment = _with_absolute_search_paths(os.environ)
     # The bundlers would otherwise stamp each member with the present time.
     environment.setdefault("SOURCE_DATE_EPOCH", str(_build_time(path)))
     if scene.platform.format is Format.ELF:
         tool, command = "auditwheel", _auditwheel(job.options, excluded)
-        environment["PATH"] = (
-            f"{patchelf.executable().parent}{os.pathsep}{os.environ.get('PATH', '')}"
-        )
+        folders = [str(patchelf.executable().parent), *os.get_exec_path()]
+        environment["PATH"] = os.pathsep.join(folders)
     else:
         tool, command = "delocate", _delocate(job.options, excluded)
     result = subprocess.run(
         [sys.executable, "-m", *command, "-w", output, repaired],
         cwd=scratch,
-        env=_with_absolute_search_paths(environment),
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -121,7 +120,7 @@ def _build_time(wheel: Path) -> int:
     return calendar.timegm((year, min(max(month, 1), 12), *rest))
 
 
-def _with_absolute_search_paths(environment: dict[str, str]) -> dict[str, str]:
+def _with_absolute_search_paths(environment: Mapping[str, str]) -> dict[str, str]:
     """The bundler runs in another folder, where the project's files cannot shadow its modules."""
     return {
         key: os.pathsep.join(map(os.path.abspath, filter(None, value.split(os.pathsep))))
@@ -212,6 +211,7 @@ def _hashes(wheel: Wheel) -> dict[str, str]:
 def _check_copies(wheel: Wheel, plan: Plan, first: Plan) -> Iterator[Finding]:
     assert first.scene is not None
     before = {file.name for file in first.contents.files}
+    provided = {node.filename for node in first.scene.with_edits(first.edits).loads_of}
     for file in wheel.files:
         binaries = plan.contents.binaries.get(file.name, ())
         is_elf = any(each.format is Format.ELF for each in binaries)
@@ -220,7 +220,7 @@ def _check_copies(wheel: Wheel, plan: Plan, first: Plan) -> Iterator[Finding]:
         if file.name in before or not any(each.kind is Kind.LIBRARY for each in binaries):
             continue
         name = _GRAFT_HASH.sub("", paths.basename(file.path))
-        if any(node.can_serve(binaries[0]) for node in first.scene.tree.by_filename[name]):
+        if name in provided:
             raise RepairError(
                 f"the bundler made a second copy of {name}",
                 "Take the folder that holds it out of LD_LIBRARY_PATH or DYLD_LIBRARY_PATH.",

@@ -90,10 +90,8 @@ class _Session:
             return _unreadable(source, str(problem), problem.tip)
         except OSError as problem:
             is_other_file = problem.filename is not None and str(problem.filename) != source
-            reason = f"{problem.strerror or problem}" + (
-                f": {problem.filename}" if is_other_file else ""
-            )
-            return _unreadable(source, reason)
+            where = f": {problem.filename}" if is_other_file else ""
+            return _unreadable(source, f"{problem.strerror or problem}{where}")
         finally:
             self._progress(source, None)
 

@@ -45,6 +45,10 @@ class Scene:
     def with_edits(self, edits: Mapping[Target, Edit]) -> "Scene":
         return Scene(self.contents, self.surroundings, self.platform, self.options, edits)
 
+    def load(self, root: Node, arch: str) -> Load:
+        (binary,) = (each for each in root.binaries if each.arch == arch)
+        return search.load(root, binary, self.tree, self.platform.loader, self.options.exclude)
+
     def binaries(self) -> Iterator[tuple[Node, Binary]]:
         return ((node, binary) for node in self.native for binary in node.binaries)
 
@@ -133,11 +137,8 @@ class Scene:
         unreached = {node: binary for node, binary in self.binaries() if binary.arch == arch}
         roots = [n for n, b in unreached.items() if b.is_module or b.kind is not Kind.LIBRARY]
         while unreached:
-            batch = {node: unreached[node] for node in roots or _needed_by_none(unreached)}
-            for root, binary in batch.items():
-                load = search.load(
-                    root, binary, self.tree, self.platform.loader, self.options.exclude
-                )
+            for root in roots or _needed_by_none(unreached):
+                load = self.load(root, arch)
                 yield load
                 for node in load.nodes():
                     unreached.pop(node, None)

@@ -1,11 +1,11 @@
-"""How glibc, musl and dyld find libraries. docs/loaders.md states the rules and their sources."""
+"""How glibc, musl and dyld find libraries. docs/loaders.md states the rules."""
 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Sequence
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, Kind, Need
+from wheelfix.binary.model import Binary, Format, Kind, Need
 from wheelfix.loader import system, tokens
 from wheelfix.loader.graph import Attempt, Binding, Entry, Load, State
 from wheelfix.loader.platform import Loader
@@ -21,6 +21,8 @@ def load(root: Node, binary: Binary, tree: Tree, loader: Loader, exclude: Sequen
 
 
 class _Process(ABC):
+    """The search that the loaders share. Each subclass states how its loader differs."""
+
     loader: Loader
     ignores_case = False
 
@@ -34,20 +36,19 @@ class _Process(ABC):
         self.names: dict[str, Node | None] = {}
 
     @abstractmethod
-    def search_order(self, own: Entries, inherited: Entries, binary: Binary) -> Entries:
-        """The entries that this binary's own needs are searched in."""
-
-    @abstractmethod
-    def searched_name(self, need: Need) -> str | None:
-        """What to look for in each entry, or None if the need is a path."""
-
-    @abstractmethod
     def names_of(self, node: Node, need: Need | None) -> list[str]:
         """The names that later needs can match, once `node` is loaded (for `need`)."""
 
     @abstractmethod
     def skips(self, candidate: Node) -> bool:
         """Whether the search goes on after finding this unloadable file."""
+
+    def searched_name(self, need: Need) -> str | None:
+        """What to look for in each entry, or None if the need is a path."""
+        return None if "/" in need.name else need.name
+
+    def search_order(self, own: Entries, inherited: Entries, binary: Binary) -> Entries:
+        return own + inherited
 
     def passed_on(self, own: Entries, binary: Binary) -> Entries:
         return own
@@ -56,7 +57,7 @@ class _Process(ABC):
         return binary.entries
 
     def path_of(self, need: Need, requester: Node, binary: Binary) -> str | None:
-        return tokens.expand(need.name, binary.format, requester.folder, self.executable_folder)
+        return self._expand(need.name, requester, binary)
 
     def is_system(self, need: Need, attempts: Sequence[Attempt]) -> bool:
         return system.is_system_library(need.name, self.loader)
@@ -75,14 +76,8 @@ class _Process(ABC):
             if node in visited or binary is None:
                 continue
             visited.add(node)
-            own = tuple(
-                Entry(
-                    text,
-                    node,
-                    tokens.expand(text, binary.format, node.folder, self.executable_folder),
-                )
-                for text in self.usable_entries(binary)
-            )
+            texts = self.usable_entries(binary)
+            own = tuple(Entry(text, node, self._expand(text, node, binary)) for text in texts)
             order = self.search_order(own, inherited, binary)
             direct = [self.bind(node, binary, need, order) for need in binary.needs]
             bindings += direct
@@ -130,6 +125,9 @@ class _Process(ABC):
             for entry in order
         )
 
+    def _expand(self, text: str, node: Node, binary: Binary) -> str | None:
+        return tokens.expand(text, binary.format, node.folder, self.executable_folder)
+
     def _remember(self, node: Node, need: Need | None) -> None:
         for name in filter(None, self.names_of(node, need)):
             self.names.setdefault(name, node)
@@ -148,9 +146,6 @@ class _Glibc(_Process):
     def passed_on(self, own: Entries, binary: Binary) -> Entries:
         return () if binary.runpath else own
 
-    def searched_name(self, need: Need) -> str | None:
-        return None if "/" in need.name else need.name
-
     def path_of(self, need: Need, requester: Node, binary: Binary) -> str | None:
         # glibc expands $ORIGIN here too, and then aborts if versions are required of that name.
         aborts = need.versioned and "$" in need.name
@@ -160,22 +155,15 @@ class _Glibc(_Process):
         return [self.soname_of(node), need.name if need and "$" not in need.name else ""]
 
     def skips(self, candidate: Node) -> bool:
-        return any(each is self.root.binaries[0].format for each, _ in candidate.linkable_as or ())
+        return any(each is Format.ELF for each, _ in candidate.linkable_as or ())
 
 
 class _Musl(_Process):
     loader = Loader.MUSL
 
     def usable_entries(self, binary: Binary) -> Iterable[str]:
-        return (
-            () if any(map(tokens.voids_musl_path, binary.entries)) else filter(None, binary.entries)
-        )
-
-    def search_order(self, own: Entries, inherited: Entries, binary: Binary) -> Entries:
-        return own + inherited
-
-    def searched_name(self, need: Need) -> str | None:
-        return None if "/" in need.name else need.name
+        is_void = any(map(tokens.voids_musl_path, binary.entries))
+        return () if is_void else filter(None, binary.entries)
 
     def path_of(self, need: Need, requester: Node, binary: Binary) -> str | None:
         return need.name if need.name.startswith("/") else None
@@ -195,9 +183,6 @@ class _Musl(_Process):
 class _Dyld(_Process):
     loader = Loader.DYLD
     ignores_case = True
-
-    def search_order(self, own: Entries, inherited: Entries, binary: Binary) -> Entries:
-        return own + inherited
 
     def searched_name(self, need: Need) -> str | None:
         return need.name.removeprefix("@rpath/") if need.name.startswith("@rpath/") else None

@@ -34,8 +34,9 @@ def conflicts(before: Scene, after: Scene) -> list[Finding]:
 def _rebound(before: Scene, after: Scene) -> Iterator[tuple[Binding, Binding]]:
     loads = {(load.root.path, load.binary.arch): load for load in after.loads}
     for load in before.loads:
-        if (later := loads.get((load.root.path, load.binary.arch))) is None:
-            continue
+        # A library that nothing reached before may still be opened directly.
+        key = load.root.path, load.binary.arch
+        later = loads.get(key) or after.load(after.tree.nodes[load.root.path], load.binary.arch)
         now = {(each.requester.path, each.need.name): each for each in later.bindings}
         succeeded = load.succeeds
         for old in load.bindings:
