@@ -2,8 +2,10 @@
 
 import ast
 import random
+import resource
 import signal
-import tracemalloc
+import sys
+import traceback
 import warnings
 import zipfile
 import zlib
@@ -48,6 +50,11 @@ def mutated(rng, data, hot=None, pieces=EXTREMES, resize=0.1):
     return bytes(data)
 
 
+def peak_memory():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak << 10
+
+
 @pytest.fixture
 def fuzz(request):
     """Call a function once for each seed, under limits on time and memory."""
@@ -57,19 +64,20 @@ def fuzz(request):
 
     def drive(attempt):
         previous = signal.signal(signal.SIGALRM, hung)
-        tracemalloc.start()
+        failures = {}
+        peak_before = peak_memory()
         try:
             for seed in range(request.config.getoption("--mutations")):
                 signal.alarm(30)
                 try:
                     attempt(random.Random(seed))
-                    assert tracemalloc.get_traced_memory()[1] < 100 << 20
-                except Exception as error:
-                    raise AssertionError(f"seed {seed}") from error
+                except Exception:
+                    failures[seed] = traceback.format_exc(limit=-3)
         finally:
             signal.alarm(0)
             signal.signal(signal.SIGALRM, previous)
-            tracemalloc.stop()
+        assert not failures, "\n".join(f"seed {seed}: {text}" for seed, text in failures.items())
+        assert peak_memory() - peak_before < 100 << 20
 
     return drive
 

@@ -1,5 +1,6 @@
 """Whatever goes wrong, the old wheel or the whole new one is left, and no other."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -15,8 +16,9 @@ from wheelfix.binary import patchelf
 
 # Sends itself a signal at the Nth thing that it does to the file system.
 SABOTEUR = """
-import os, sys
+import os, signal, sys
 from wheelfix.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 number, countdown = int(sys.argv[1]), int(sys.argv[2])
 def hook(event, arguments):
     global countdown
@@ -56,7 +58,8 @@ def test_ctrl_c_does_not_wait_for_a_hung_test_command(broken, tmp_path):
     marker = tmp_path / "started"
     command = [*WHEELFIX, "repair", broken, "--test-command", f"touch {marker}; sleep 60"]
     before = broken.read_bytes()
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c) as process:
         while not marker.exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

@@ -159,6 +159,13 @@ def test_dylib_use_command_keeps_its_flags(build):
     assert struct.pack("<5I", 28, 0x1A741800, 0x10000, 0x10000, 9) + b"@loader_path/libb" in after
 
 
+def test_signature_that_starts_before_linkedit_is_an_error(build):
+    data = bytearray(library(ARM_MAC))
+    command = next(at for kind, at in signatures.commands(data) if kind == 0x1D)
+    struct.pack_into("<2I", data, command + 8, 4096, 16)
+    assert "outside __LINKEDIT" in messages(left_alone(build({MODULE: bytes(data)}, ARM_MAC), 1))
+
+
 def test_llvm_otool_reads_the_result(build, tmp_path):
     (tmp_path / "file").write_bytes(repaired(build(tight("lib", padding=256), ARM_MAC))[MODULE])
     assert "path @loader_path/lib (offset 12)" in run(otool(), "-l", tmp_path / "file").stdout

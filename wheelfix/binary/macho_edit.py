@@ -24,10 +24,13 @@ def apply(content: Blob, filename: str, wanted: Mapping[str, Binary]) -> Blob:
         return _edit_slice(image, filename, wanted[image.arch])
 
     entries = fmt.fat_entries(content)
-    if not entries:
-        return edited(content)
-    parts = [edited(Window(content, entry.offset, entry.offset + entry.size)) for entry in entries]
-    return _lay_out_fat(content, entries, parts)
+    parts = (Window(content, entry.offset, entry.offset + entry.size) for entry in entries)
+    try:
+        return (
+            _lay_out_fat(content, entries, list(map(edited, parts))) if entries else edited(content)
+        )
+    except struct.error:
+        raise RepairError("a new offset or size does not fit its field") from None
 
 
 def _edit_slice(image: Slice, filename: str, wanted: Binary) -> Blob:
@@ -77,14 +80,14 @@ def _with_commands(image: Slice, commands: list[Command], stop: int) -> Blob:
 def _signed(image: Slice, commands: list[Command], filename: str) -> Blob:
     size = image.content.size
     offset, space = image.signature_span() or (round_up(size, codesign.ALIGNMENT), 0)
-    if not image.content_start() <= offset <= round_up(size, codesign.ALIGNMENT):
-        raise RepairError("its signature lies outside the file, which is probably truncated")
+    linkedit = image.segment(b"__LINKEDIT")
+    if linkedit is None or not 0 < linkedit.offset <= offset <= round_up(size, codesign.ALIGNMENT):
+        raise RepairError("its signature lies outside __LINKEDIT, so the file is damaged")
     template = codesign.Template.for_slice(image, filename, offset)
 
     rest: Blob = Window(image.content, offset + space, size)
     if template.size > space or offset + space > size:
-        linkedit = image.segment(b"__LINKEDIT")
-        if linkedit is None or not linkedit.offset <= size <= linkedit.offset + linkedit.size:
+        if size > linkedit.offset + linkedit.size:
             raise RepairError("its signature cannot grow, because __LINKEDIT is not at the end")
         space, rest = round_up(template.size, codesign.ALIGNMENT), Joined()
         commands = list(_with_signature_space(commands, offset, space))

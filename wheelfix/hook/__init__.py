@@ -23,8 +23,9 @@ _PTH_LINE = (
     'and "pip" in str(getattr(sys, "orig_argv", "pip")) '
     f'and __import__("{_MODULE}").start()\n'
 )
-# PEP 829: from here on a .start file replaces the import line, which is later to be ignored.
-_HAS_START_FILES = (3, 15)
+# PEP 829 plans to ignore that line from this version on. Its .start files work from 3.15, but they
+# make every process import pkgutil, so they wait until they are needed.
+_NEEDS_START_FILE = (3, 18)
 
 
 def run(action: str, names: Sequence[str], python: str | None) -> str:
@@ -55,7 +56,7 @@ def _install(environment: Environment, names: Sequence[str]) -> None:
     atomic.write(site / f"{_MODULE}.py", Path(__file__).with_name("startup.py").read_bytes())
     # The triggers go last, so that they never name a module that is not there.
     atomic.write(site / f"{_MODULE}.pth", _PTH_LINE.encode())
-    if environment.version >= _HAS_START_FILES:
+    if environment.version >= _NEEDS_START_FILE:
         atomic.write(site / f"{_MODULE}.start", f"{_MODULE}:start\n".encode())
 
 

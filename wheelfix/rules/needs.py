@@ -126,6 +126,6 @@ def _described(scene: Scene, miss: Binding) -> str:
 def _advice(names: Sequence[str]) -> str:
     flags = " ".join(f"--exclude {shlex.quote(paths.basename(name))}" for name in names)
     return (
-        f"If users install it themselves, pass {flags}. If another wheel has it, pass "
-        "--with PATH. To copy it in from this machine, pass --bundle."
+        f"Pass {flags} if users install it themselves, --with PATH if another wheel has it, "
+        "or --bundle to copy it in from this machine."
     )
