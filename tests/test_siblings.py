@@ -112,6 +112,21 @@ def test_entry_of_another_file_is_evidence(build):
     assert not check(wheel).findings
 
 
+def test_need_that_is_a_path_into_a_sibling(build):
+    need = "/Users/ci/venv/lib/python3.11/site-packages/engine/libengine.dylib"
+    after = links(repaired(build({MODULE: library(ARM_MAC, "", [need])}, ARM_MAC))[MODULE])
+    assert (after.needs, after.entries) == (["@rpath/libengine.dylib"], ["@loader_path/../engine"])
+    files = {MODULE: library(ARM_MAC, "", ["@loader_path/../engine/libengine.dylib"])}
+    assert not left_alone(build(files, ARM_MAC, requires=["engine"])).findings
+
+
+def test_need_that_names_a_system_path_is_not_drawn_to_a_sibling(build, tmp_path):
+    need = "/opt/homebrew/opt/x/lib/libengine.dylib"
+    wheel = build({MODULE: library(ARM_MAC, "", [need], ["@loader_path/../friend/lib"])}, ARM_MAC)
+    for siblings in ([], [sibling(tmp_path / "others", ARM_MAC)]):
+        assert codes(left_alone(wheel, siblings=siblings)) == {"system-path"}
+
+
 def test_requirement_that_fills_a_folder_of_ours(build):
     wheel = build(user(LINUX, ["$ORIGIN/Qt/lib"]), LINUX, requires=["pkg-qt"])
     assert codes(left_alone(wheel)) == {"assumed-sibling"}

@@ -105,19 +105,22 @@ class _Planner:
         # The user's own routes come first, so that they can settle what the rules would guess.
         left = self._take(entries.requested(scene))
         remaining: list[Problem] = []
-        for round_number in range(_MAX_ROUNDS):
-            accepted_before = len(self._accepted)
-            if self._edits or round_number:
+        for _ in range(_MAX_ROUNDS):
+            tried_before = len(self._tried)
+            if self._edits:
                 scene = self._original.with_edits(self._edits)
             problems = [problem for rule in _RULES for problem in rule(scene)]
             remaining = self._take([*problems, *stability.pins(self._original, scene)])
-            if len(self._accepted) == accepted_before:
+            if len(self._tried) == tried_before:
                 break
+        # A pin that did not hold is a note. It comes back below as a conflict.
         remaining = [each for each in left + remaining if each.finding.severity != "note"]
         if conflicts := stability.conflicts(self._original, scene):
             withdrawn = [Problem(_unfixed(each.finding, _WITHDRAWN)) for each in self._accepted]
             return {}, [*withdrawn, *remaining, *map(Problem, conflicts)]
-        return self._edits, self._accepted + remaining
+        useful = {problem.target for problem in self._accepted}
+        edits = {target: edit for target, edit in self._edits.items() if target in useful}
+        return edits, self._accepted + remaining
 
     def _take(self, problems: Iterable[Problem]) -> list[Problem]:
         """Accept the edits that can be made, and return the problems that are left."""

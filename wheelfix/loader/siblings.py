@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary
+from wheelfix.binary.model import Binary, Need
 from wheelfix.loader import tokens
 from wheelfix.loader.layouts import LAYOUTS, NEVER_PACKAGES
 from wheelfix.loader.system import matches_any
@@ -31,10 +31,11 @@ class Surroundings:
     elsewhere: Mapping[str, str] = field(default_factory=dict)  # name: a place no route reaches
 
 
-def pointed_at(node: Node, binary: Binary) -> dict[str, str]:
-    """The folders in site-packages that the binary's entries point to, with the evidence."""
+def pointed_at(node: Node, binary: Binary, need: Need) -> dict[str, str]:
+    """The folders in site-packages where the binary looks for this need, with the evidence."""
+    is_path = "/" in need.name and not need.name.startswith("@rpath/")
     folders: dict[str, str] = {}
-    for text in binary.entries:
+    for text in [paths.folder_of(need.name)] if is_path else binary.entries:
         path = tokens.expand(tokens.translated(text, binary.format), binary.format, node.folder)
         if path is None:
             continue
@@ -83,15 +84,13 @@ def assume(
 ) -> Iterator[Node]:
     """Invent a sibling's file for each of the `unprovided` names that there is evidence for."""
     evidence: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    everywhere: dict[str, str] = {}
     for node in requesters:
         for binary in node.binaries:
-            folders = pointed_at(node, binary)
-            everywhere |= folders
             for need in binary.needs:
-                evidence[paths.basename(need.name)] |= folders
+                if (name := paths.basename(need.name)) in unprovided:
+                    evidence[name] |= pointed_at(node, binary, need)
 
-    in_use = {*everywhere}
+    in_use = {folder for folders in evidence.values() for folder in folders}
     for name in unprovided:
         if len(folders_of_name := _layout_folders(name, known_folders)) == 1:
             in_use.update(folders_of_name)

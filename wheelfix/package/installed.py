@@ -27,6 +27,7 @@ from wheelfix.package.base import (
 from wheelfix.package.environment import Environment
 from wheelfix.package.journal import Journal
 
+_SYSTEM_INSTALLERS = ("brew", "debian", "dpkg", "rpm")
 _OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
 
 
@@ -58,9 +59,8 @@ class Installed:
         self.files = list(self._list_files())
         tags = [tag for tag in header_values(self._read("WHEEL"), "Tag") if tag.count("-") == 2]
         # WHEEL often says `any` where only the file's name was given a platform.
-        tags = [tag for tag in tags if not tag.endswith("-any")] or [
-            f"py3-none-{environment.platform}"
-        ]
+        own_platform = f"py3-none-{environment.platform}"
+        tags = [tag for tag in tags if not tag.endswith("-any")] or [own_platform]
         requires = required_projects(self._read("METADATA"))
         self.metadata = Metadata(project_of(dist_info.name), expand_tags(tags), requires)
 
@@ -87,9 +87,7 @@ class Installed:
         if self._owner_objection:
             return self._owner_objection
         folder = (self.site / name).parent.resolve()
-        is_inside = folder.is_relative_to(self.site) or folder.is_relative_to(
-            self._environment.prefix
-        )
+        is_inside = any(map(folder.is_relative_to, (self.site, self._environment.prefix)))
         if not is_inside or folder.stat().st_dev != self.site.stat().st_dev:
             return "It was left alone: it lies outside the environment, or on another file system."
         for each in (folder, self.site, self.dist_info):
@@ -114,12 +112,7 @@ class Installed:
         installer = self._read("INSTALLER").decode(errors="replace").strip()
         if installer == "conda" or self._is_listed_by_conda():
             return f"It was left alone: conda owns this package. {_OWN_ENVIRONMENT}"
-        if self._environment.is_externally_managed or installer in (
-            "debian",
-            "dpkg",
-            "rpm",
-            "brew",
-        ):
+        if self._environment.is_externally_managed or installer in _SYSTEM_INSTALLERS:
             return f"It was left alone: this environment is externally managed. {_OWN_ENVIRONMENT}"
         if not self.site.is_relative_to(self._environment.prefix) and self._environment.is_virtual:
             return (

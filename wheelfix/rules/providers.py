@@ -25,26 +25,26 @@ def by_filename(scene: Scene, miss: Binding) -> Choice | None:
         usable = [node for node in usable if node in beside] or usable
     if own := [node for node in usable if node.origin is Origin.PACKAGE]:
         return _nearest(own, miss)
-    seen = [node for node in usable if node.origin is Origin.SIBLING]
-    pointed_at = siblings.pointed_at(miss.requester, miss.binary)
-    likely = (
-        [node for node in seen if node.folder in pointed_at]
-        or [
-            node
-            for node in seen
-            if siblings.is_declared(node.path, scene.contents.metadata.requires)
-        ]
-        or [node for node in seen if siblings.is_well_known(node.path)]
-        or [
-            node
-            for node in seen
-            if not (siblings.is_private(node.path) or _system_path_names_it(miss))
-        ]
-    )
-    if likely:
-        return _nearest(likely, miss)
+    # A path that can be real on the user's machine says which library its author meant.
+    if miss.need.name.startswith("/") and not system.is_build_path(miss.need.name):
+        return None
+    if seen := _likeliest_siblings(scene, miss, usable):
+        return _nearest(seen, miss)
     assumed = [node for node in usable if node.origin is Origin.ASSUMED]
     return Choice(assumed) if assumed else None
+
+
+def _likeliest_siblings(scene: Scene, miss: Binding, nodes: Sequence[Node]) -> list[Node]:
+    seen = [node for node in nodes if node.origin is Origin.SIBLING]
+    pointed_at = siblings.pointed_at(miss.requester, miss.binary, miss.need)
+    requires = scene.contents.metadata.requires
+    strangers = [] if _system_path_names_it(miss) else seen
+    return (
+        [node for node in seen if node.folder in pointed_at]
+        or [node for node in seen if siblings.is_declared(node.path, requires)]
+        or [node for node in seen if siblings.is_well_known(node.path)]
+        or [node for node in strangers if not siblings.is_private(node.path)]
+    )
 
 
 def by_soname(scene: Scene, miss: Binding) -> Choice | None:
