@@ -1,7 +1,7 @@
 """One package from start to end: read, resolve, plan, apply, verify, commit."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,10 +37,13 @@ class Job:
         return plan_binaries(package, contents, self.survey(contents), self.options)
 
     def complete(self, package: Package, plan: Plan) -> Plan:
-        return plan_sources(package, plan, read_sources(package, self.pool))
+        return plan_sources(package, plan, read_sources(package))
 
     def check(self, package: Package) -> Report:
-        plan = self.complete(package, self.analyse(package))
+        # One huge library keeps only one core busy, so the sources are read meanwhile.
+        with ThreadPoolExecutor(1) as aside:
+            sources = aside.submit(read_sources, package)
+            plan = plan_sources(package, self.analyse(package), sources.result())
         report = self._tested("checked", package, plan)
         return replace(report, _loads=tuple(plan.scene.loads) if plan.scene else ())
 

@@ -34,7 +34,7 @@ def edits(applied: Applied, plan: Plan, pool: Executor) -> tuple[Contents, dict[
     written, identical = applied.staged.package, applied.staged.identical
     try:
         after = read_binaries(written, pool, skip=identical, fingerprint=applied.fingerprints)
-        sources = read_sources(written, pool, skip=identical)
+        sources = read_sources(written, skip=identical)
     except InputError as error:
         raise VerificationError(str(error)) from None
     # Bytes that are proved identical would read the same again.

@@ -74,16 +74,14 @@ def read_binaries(
     return contents
 
 
-def read_sources(package: Package, pool: Executor, skip: Collection[str] = ()) -> dict[str, bytes]:
+def read_sources(package: Package, skip: Collection[str] = ()) -> dict[str, bytes]:
     """Check every Python source, and return those that may catch a load error."""
     sources = {}
-
-    def read(file: File) -> None:
-        source = package.open_checked(file).read(0, MAX_SOURCE_SIZE)
-        if may_catch_a_load(source):
-            sources[file.name] = source
-
-    _for_each([f for f in package.files if _is_source(f) and f.name not in skip], read, pool)
+    for file in package.files:
+        if _is_source(file) and file.name not in skip:
+            source = package.open_checked(file).read(0, MAX_SOURCE_SIZE)
+            if may_catch_a_load(source):
+                sources[file.name] = source
     return sources
 
 

@@ -8,9 +8,9 @@ from wheelfix.blob import CHUNK_SIZE, Blob
 from wheelfix.errors import InputError
 from wheelfix.package.zipformat import RAW_DEFLATE, Member
 
-_FEED_SIZE = 512 << 10
+_FEED_SIZE = 256 << 10
 _CACHED_BLOCKS = 16
-_MAX_CHECKPOINTS = 128
+_MAX_CHECKPOINTS = 48
 
 
 def inflate_small(packed: bytes, member: Member) -> bytes:

@@ -31,7 +31,7 @@ def check(
     libraries = _Libraries(files)
     for file in files:
         source = sources.get(file.name)
-        if not source or not libraries.named_by(["__file__", *possible_literals(source)], file):
+        if not source or not libraries.may_be_named_in(source, file):
             continue
         if (tree := patch.parse(source)) is None:
             continue
@@ -58,6 +58,11 @@ class _Libraries:
             # Also without its suffix, as in `"libfoo" + suffix`.
             for spelling in {filename, filename.partition(".")[0], paths.library_stem(filename)}:
                 self._by_spelling.setdefault(spelling, []).append(path)
+
+    def may_be_named_in(self, source: bytes, loader: File) -> bool:
+        """Whether the file is worth parsing."""
+        is_relative = b"__file__" in source
+        return any(self._spelt(text, loader, is_relative) for text in possible_literals(source))
 
     def named_by(self, texts: Sequence[str], loader: File) -> list[str]:
         """The file names that these pieces of a path can spell."""
