@@ -80,7 +80,7 @@ ORDINARY = {
         sample({'pkg/a, "b".txt': "1", "pkg/naïve 日本.txt": "", "pkg/e": ""})
     ),
     "large members": lambda: zipped(
-        sample({"pkg/big": bytes(5 << 20), "pkg/even": bytes(2 << 20)})
+        sample({"pkg/big": bytes(9 << 20 | 1), "pkg/even": bytes(2 << 20)})
     ),
 }
 

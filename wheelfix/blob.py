@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
@@ -69,6 +70,16 @@ class Joined:
 def chunks(blob: Blob, chunk_size: int = CHUNK_SIZE) -> Iterator[bytes]:
     for offset in range(0, blob.size, chunk_size):
         yield blob.read(offset, chunk_size)
+
+
+def chunks_read_ahead(blob: Blob) -> Iterator[bytes]:
+    """Like `chunks`, with each read (and so its inflating) overlapping the use of the last."""
+    with ThreadPoolExecutor(1) as reader:
+        pending = reader.submit(blob.read, 0, CHUNK_SIZE)
+        for offset in range(0, blob.size, CHUNK_SIZE):
+            chunk = pending.result()
+            pending = reader.submit(blob.read, offset + CHUNK_SIZE, CHUNK_SIZE)
+            yield chunk
 
 
 def equal(one: Blob, other: Blob) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 from wheelfix import paths
-from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks
+from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks, chunks_read_ahead
 from wheelfix.errors import InputError
 from wheelfix.findings import Code, Finding, warning
 from wheelfix.package import record, repack
@@ -23,6 +23,7 @@ _FILENAME = re.compile(r"([\w.]+)-[\w.!+]+(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\
 _IN_DATA = re.compile(r"[^/]*\.data/(\w+)/")
 _SCHEMES = {"purelib": "site", "platlib": "site"} | {s: s for s in ("scripts", "headers", "data")}
 _KEPT_BYTES = 32 << 20
+_HUGE = 8 << 20  # worth a second thread, to inflate while this one hashes
 _DAMAGED = "The wheel was damaged or edited after it was built. Download or build it again."
 
 
@@ -172,7 +173,7 @@ def _install_path(name: str) -> tuple[str, str]:
 
 def _crc_checked(content: Blob, member: Member) -> Iterator[bytes]:
     crc = 0
-    for chunk in chunks(content):
+    for chunk in chunks_read_ahead(content) if content.size > _HUGE else chunks(content):
         crc = zlib_ng.crc32(chunk, crc)
         yield chunk
     if crc != member.crc:
