@@ -40,6 +40,13 @@ def test_stray_file_is_copied_as_it_is(build, target, kind):
     assert repaired(wheel)["pkg/stray.so"] == stray
 
 
+def test_section_names_far_beyond_the_end_of_the_file(build):
+    data = bytearray(library(LINUX, rpath=["/home/ci"]))
+    table, index = struct.unpack_from("<Q14xH", data, 40)
+    struct.pack_into("<Q", data, table + 64 * index + 24, 2**64 - 1)
+    assert "repair-failed" in codes(left_alone(build({"pkg/a.so": bytes(data)}, LINUX), 1))
+
+
 def test_windows_wheel_gets_the_handler_and_a_note(build):
     wheel = build(
         {"pkg/__init__.py": wheels.LOADER.format("ops.dll"), "pkg/ops/ops.dll": "MZ"}, "win_amd64"

@@ -33,7 +33,7 @@ class FileBlob:
 
     def read(self, offset: int, size: int) -> bytes:
         with self._path.open("rb") as file:
-            file.seek(offset)
+            file.seek(min(offset, self.size))
             return file.read(size)
 
 
