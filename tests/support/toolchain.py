@@ -101,7 +101,7 @@ def _link(
         return Path(scratch, "output").read_bytes()
 
 
-def extension(name, needs=(), rpath=(), **options):
+def extension(name, needs=(), rpath=()):
     """An extension module for this interpreter, whose `value()` calls into its needs."""
     code = f"""
         #define Py_LIMITED_API 0x030A0000
@@ -114,7 +114,8 @@ def extension(name, needs=(), rpath=(), **options):
         static PyModuleDef module = {{PyModuleDef_HEAD_INIT, "{name}", 0, -1, methods}};
         PyMODINIT_FUNC PyInit_{name}(void) {{ return PyModule_Create(&module); }}
     """
-    return gcc(code, needs, [f"-Wl,-rpath,{each}" for each in rpath], **options)
+    # Real modules need libc, and on Python 3.10 that is how auditwheel tells which one.
+    return gcc(code, needs, ["-Wl,--no-as-needed", *(f"-Wl,-rpath,{each}" for each in rpath)])
 
 
 def gcc(code, needs=(), flags=()):
