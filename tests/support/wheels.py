@@ -7,7 +7,7 @@ import io
 import struct
 import zipfile
 
-from support.toolchain import ARM_MAC, HOST, LINUX, library
+from support.toolchain import HOST, library
 
 TIME = (2020, 2, 2, 10, 20, 30)
 
@@ -71,10 +71,6 @@ def broken_files(target=HOST):
         ),
         f"pkg/extension/core/{target.file('core')}": library(target, target.name("core"), value=41),
     }
-
-
-def samples():
-    return {target: broken_files(target) for target in (LINUX, ARM_MAC)}
 
 
 def members(wheel):

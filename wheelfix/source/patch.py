@@ -16,23 +16,19 @@ _WARNINGS_LOCK = threading.Lock()
 
 def parse(source: bytes) -> ast.Module | None:
     """None for what this interpreter cannot parse."""
+    tree = _compiled(source, ast.PyCF_ONLY_AST)
+    return tree if isinstance(tree, ast.Module) else None
+
+
+def _compiled(source: bytes, flags: int = 0) -> object | None:
     # The compiler's remarks on another project's code are not ours to print.
     with _WARNINGS_LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return ast.parse(source)
+            result: object = compile(source, "<source>", "exec", flags, dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
-
-
-def compiles(source: bytes) -> bool:
-    with _WARNINGS_LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            compile(source, "<patched>", "exec", dont_inherit=True)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return False
-    return True
+    return result
 
 
 def decode(source: bytes) -> tuple[str, str]:
@@ -63,7 +59,7 @@ def add_warnings(
     for handler in sorted(libraries, key=lambda handler: handler.lineno, reverse=True):
         text = _add_warning(text, handler, libraries[handler], handler.name or variable)
     patched = text.encode(encoding)
-    return patched if compiles(patched) else None
+    return patched if _compiled(patched) else None
 
 
 def _add_warning(text: str, handler: ast.ExceptHandler, library: str, variable: str) -> str:
@@ -73,11 +69,10 @@ def _add_warning(text: str, handler: ast.ExceptHandler, library: str, variable: 
         column = len(lines[line - 1].encode()[:utf8_column].decode(errors="ignore"))
         return sum(map(len, lines[: line - 1])) + column
 
-    last: ast.expr | ast.ExceptHandler = handler.type or handler
-    if handler.type is None:
+    if (caught := handler.type) is None:
         start = position(handler.lineno, handler.col_offset)
     else:
-        start = position(last.end_lineno or last.lineno, last.end_col_offset or 0)
+        start = position(caught.end_lineno or caught.lineno, caught.end_col_offset or 0)
     to_colon = _TO_COLON.match(text, start)
     colon = to_colon.end() - 1 if to_colon else start
 
