@@ -43,9 +43,9 @@ def test_mermaid(mixed):
         "flowchart LR",
         '  n0["pkg/_ext.abi3.so"]',
         '  n1["pkg/lib/liba.so"]',
-        "  n0 --> n1",
+        '  n2["libgone.so (missing)"]:::missing',
     ]
-    assert '  n2["libgone.so (missing)"]:::missing' in lines
+    assert [line for line in lines if "->" in line][:2] == ["  n0 --> n1", "  n0 -.-> n2"]
 
 
 @pytest.mark.parametrize("command", ["check", "repair", "show"])

@@ -1,1 +1,1 @@
-"""What happened to a package, and its forms: text, a tree, JSON and GitHub annotations."""
+"""What happened to a package, and its forms: text, a tree, a diagram, JSON and annotations."""

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from wheelfix import paths
-from wheelfix.loader.graph import Binding, Entry, Load
+from wheelfix.loader.graph import Binding, Entry, Load, State
 from wheelfix.report.model import Report
 
 SCHEMA_VERSION = 1
@@ -54,7 +54,7 @@ def _binding(binding: Binding) -> dict[str, Any]:
         "tried": [
             {"path": attempt.place, "via": _entry(attempt.entry), "reason": attempt.failure}
             for attempt in binding.attempts
-            if binding.state.value == "missing"
+            if binding.state is State.MISSING
         ],
     }
 

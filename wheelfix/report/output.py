@@ -16,9 +16,9 @@ def emit(command: str, output_format: str, reports: Sequence[Report]) -> None:
 
         print(data.render(command, reports))
     elif output_format == "mermaid":
-        from wheelfix.report import graph
+        from wheelfix.report import mermaid
 
-        _write(graph.mermaid(reports), sys.stdout)
+        _write(mermaid.render(reports), sys.stdout)
     elif output_format == "github":
         _emit_github(reports)
     else:
@@ -37,9 +37,9 @@ def _emit_text(reports: Sequence[Report], *, with_trees: bool = False) -> None:
     colour = text.wants_colour(sys.stdout)
     for report in reports:
         if with_trees:
-            from wheelfix.report import graph
+            from wheelfix.report import tree
 
-            graph.print_trees(report, sys.stdout, colour)
+            tree.print_trees(report, sys.stdout, colour)
         if report.outcome != "unreadable":
             _write([*text.details(report, colour), text.summary_line(report, colour)], sys.stdout)
     if len(reports) != 1:

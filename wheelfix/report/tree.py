@@ -1,8 +1,6 @@
-"""`wheelfix show`: who needs what, as a tree or a Mermaid diagram."""
+"""`wheelfix show`: who needs what, as a tree for each entry point."""
 
-import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from rich.console import Console
@@ -78,42 +76,3 @@ def _via(entry: Entry | None, requester: Node) -> str:
 
 def _text(text: str, style: str) -> Text:
     return Text(printable(text), style)
-
-
-def mermaid(reports: Sequence[Report]) -> Iterator[str]:
-    """System libraries are left out, since everything needs them."""
-    identifiers: dict[tuple[str, str], str] = {}
-    lines: dict[str, None] = {}
-
-    def declare(source: str, label: str, style: str) -> str:
-        if (source, label) not in identifiers:
-            identifiers[source, label] = f"n{len(identifiers)}"
-            lines[f'  {identifiers[source, label]}["{_label(label)}"]{style and ":::" + style}'] = (
-                None
-            )
-        return identifiers[source, label]
-
-    for report in reports:
-        for load in report._loads:
-            declare(report.source, paths.display(load.root.path), "")
-            for binding in load.bindings:
-                if binding.state is State.SYSTEM:
-                    continue
-                start = declare(report.source, paths.display(binding.requester.path), "")
-                if target := binding.target:
-                    style = "" if target.origin is Origin.PACKAGE else "outside"
-                    end = declare(report.source, paths.display(target.path), style)
-                else:
-                    style = "missing" if binding.state is State.MISSING else "outside"
-                    end = declare(
-                        report.source, f"{binding.need.name} ({binding.state.value})", style
-                    )
-                lines[f"  {start} {'-->' if target else '-.->'} {end}"] = None
-    yield "flowchart LR"
-    yield from lines
-    yield "  classDef outside stroke-dasharray:4"
-    yield "  classDef missing stroke:#c00,color:#c00"
-
-
-def _label(text: str) -> str:
-    return re.sub(r"[^\w ./@+()-]", lambda match: f"#{ord(match[0])};", printable(text))
