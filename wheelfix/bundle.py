@@ -4,21 +4,17 @@ The first repair lets the bundler see which libraries are really missing. The se
 route that the bundler dropped, removes the build paths that it needed, and verifies the result.
 """
 
-import calendar
 import os
 import re
-import subprocess
-import sys
 import tempfile
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix import paths, verify
+from wheelfix import bundlers, paths, verify
 from wheelfix.apply import applying
-from wheelfix.binary import elf, elf_fingerprint, patchelf
+from wheelfix.binary import elf, elf_fingerprint
 from wheelfix.binary.model import Edit, Format, Kind
 from wheelfix.errors import InputError, RepairError
 from wheelfix.findings import Code, Finding, failure, note
@@ -27,7 +23,6 @@ from wheelfix.loader.graph import State
 from wheelfix.loader.scene import Scene
 from wheelfix.loader.siblings import Surroundings
 from wheelfix.loader.tree import Origin
-from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.package.wheel import Wheel
 from wheelfix.pipeline import Job
@@ -84,50 +79,8 @@ def _bundle(job: Job, path: Path, plan: Plan, scene: Scene, scratch: Path) -> Pa
         applied.staged.commit()
 
     job.progress("bundling")
-    output = scratch / "bundled"
     excluded = _not_to_copy(scene.with_edits(plan.edits))
-    environment = _with_absolute_search_paths(os.environ)
-    # The bundlers would otherwise stamp each member with the present time.
-    environment.setdefault("SOURCE_DATE_EPOCH", str(_build_time(path)))
-    if scene.platform.format is Format.ELF:
-        tool, command = "auditwheel", _auditwheel(job.options, excluded)
-        folders = [str(patchelf.executable().parent), *os.get_exec_path()]
-        environment["PATH"] = os.pathsep.join(folders)
-    else:
-        tool, command = "delocate", _delocate(job.options, excluded)
-    result = subprocess.run(
-        [sys.executable, "-m", *command, "-w", output, repaired],
-        cwd=scratch,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        check=False,
-    )
-    written = list(output.glob("*.whl"))
-    if result.returncode or len(written) != 1:
-        words = result.stdout.decode(errors="replace").strip().rpartition("\n")[2]
-        raise RepairError(
-            f"{tool} stopped: {words.removesuffix('.')}",
-            "It has to run on the wheel's own platform, and find each library there.",
-        )
-    return written[0]
-
-
-def _build_time(wheel: Path) -> int:
-    with zipfile.ZipFile(wheel) as archive:
-        year, month, *rest = max(member.date_time for member in archive.infolist())
-    return calendar.timegm((year, min(max(month, 1), 12), *rest))
-
-
-def _with_absolute_search_paths(environment: Mapping[str, str]) -> dict[str, str]:
-    """The bundler runs in another folder, where the project's files cannot shadow its modules."""
-    return {
-        key: os.pathsep.join(map(os.path.abspath, filter(None, value.split(os.pathsep))))
-        if key.endswith(("LIBRARY_PATH", "PYTHONPATH"))
-        else value
-        for key, value in environment.items()
-    }
+    return bundlers.run(repaired, scene.platform.format, excluded, job.options, scratch)
 
 
 def _sparing_build_paths(plan: Plan) -> dict[tuple[str, str], Edit]:
@@ -156,29 +109,6 @@ def _not_to_copy(scene: Scene) -> list[str]:
             or system.LIBPYTHON.fullmatch(name)
         )
     })  # fmt: skip
-
-
-def _auditwheel(options: Options, excluded: Sequence[str]) -> list[str]:
-    literal = (re.sub(r"[*?[]", r"[\g<0>]", name) for name in excluded)
-    return [
-        "auditwheel",
-        "repair",
-        *(f"--exclude={glob}" for glob in (*literal, *options.exclude)),
-        *([f"--plat={options.plat}"] if options.plat else []),
-        *(["--only-plat"] if options.only_plat else []),
-        *(["--strip"] if options.strip else []),
-    ]
-
-
-def _delocate(options: Options, excluded: Sequence[str]) -> list[str]:
-    return [
-        "delocate.cmd.delocate_wheel",
-        # To delocate a sibling's library is missing. The second repair catches what really is.
-        "--ignore-missing-dependencies",
-        "--no-sanitize-rpaths",
-        *(f"--exclude=/{name}" for name in excluded),
-        *([f"--require-archs={options.require_archs}"] if options.require_archs else []),
-    ]
 
 
 def _finish(job: Job, original: Wheel, first: Plan, path: Path, findings: list[Finding]) -> Report:
