@@ -35,7 +35,7 @@ def load(explicit: str | None) -> dict[str, Any]:
     path = Path(explicit or "pyproject.toml")
     if explicit is None and not path.is_file():
         return {}
-    table = _read_table(path, is_required=explicit is not None)
+    table = _read_table(path)
     for key, value in table.items():
         if key not in _KEYS:
             raise UsageError(f"{path}: [tool.wheelfix] has the unknown key {key!r}", _tip(key))
@@ -47,20 +47,15 @@ def load(explicit: str | None) -> dict[str, Any]:
     return settings
 
 
-def _read_table(path: Path, is_required: bool) -> dict[str, Any]:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}") from None
-    # Most projects have no table, and then their file's faults are not ours to report.
-    if not is_required and b"wheelfix" not in data.replace(b"\0", b""):
-        return {}
+def _read_table(path: Path) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
     try:
-        tool = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
+        tool = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8: {error}") from None
     table = tool.get("wheelfix", {}) if isinstance(tool, dict) else {}
