@@ -14,16 +14,9 @@ with Path(__file__).with_suffix(".tsv").open() as table:
 
 
 def download(requirement: str, python: str, platform: str, folder: Path) -> Path:
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "--quiet",
-        "--no-deps",
-        "--only-binary=:all:",
-    ]
-    command += ["--python-version", python, "--platform", platform, "--dest", str(folder)]
+    command = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", str(folder)]
+    command += ["--no-deps", "--only-binary=:all:", "--python-version", python]
+    command += ["--platform", platform]
     result = subprocess.run([*command, requirement], capture_output=True, text=True, check=False)
     if result.returncode:
         raise SystemExit(f"pip could not download {requirement}:\n{result.stderr}")
@@ -36,9 +29,8 @@ def fetch(glob: str) -> Path:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            download(row["requirement"], row["python"], row["platform"], Path(scratch)).replace(
-                path
-            )
+            fetched = download(row["requirement"], row["python"], row["platform"], Path(scratch))
+            fetched.replace(path)
     if hashlib.sha256(path.read_bytes()).hexdigest() != row["sha256"]:
         raise SystemExit(f"{path} does not have its pinned hash. Delete it and try again.")
     return path

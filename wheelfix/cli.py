@@ -1,4 +1,4 @@
-"""Arguments in, report out. Errors are caught here and nowhere else."""
+"""Arguments in, report out. An error that ends the run becomes a line and a tip here."""
 
 import gc
 import io

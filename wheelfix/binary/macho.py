@@ -1,5 +1,7 @@
 """Reading a Mach-O file, thin or fat, into the model."""
 
+from struct import Struct
+
 from zlib_ng import zlib_ng
 
 from wheelfix.binary import codesign
@@ -14,6 +16,7 @@ MAGICS = frozenset([fmt.THIN_MAGIC, *fmt.FAT_ENTRIES])
 _KINDS = {fmt.MH_EXECUTE: Kind.EXECUTABLE, fmt.MH_DYLIB: Kind.LIBRARY, fmt.MH_BUNDLE: Kind.PLUGIN}
 _PLATFORM_MACOS = 1
 _LC_VERSION_MIN_OTHER = (0x25, 0x2F, 0x30)  # iOS, tvOS and watchOS
+_DYLIB_USE = Struct("<12xI8xI")  # marker, flags
 _DYLIB_USE_MARKER = 0x1A741800
 _DYLIB_USE_WEAK = 1
 
@@ -51,8 +54,10 @@ def _describe(image: Slice, filename: str) -> Binary:
 
 def _is_weak(command: Command) -> bool:
     # In the newer dylib_use_command, flags override the command's type.
-    if command.text_offset == 28 and command.fields("<I", 12) == (_DYLIB_USE_MARKER,):
-        return bool(command.fields("<I", 24)[0] & _DYLIB_USE_WEAK)
+    if command.text_offset == _DYLIB_USE.size:
+        marker, flags = command.fields(_DYLIB_USE.format, 0)
+        if marker == _DYLIB_USE_MARKER:
+            return bool(flags & _DYLIB_USE_WEAK)
     return command.type == fmt.LC_LOAD_WEAK_DYLIB
 
 

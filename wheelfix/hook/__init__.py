@@ -1,4 +1,4 @@
-"""Installing the pip hook into an environment. docs/hook.md describes its files."""
+"""Installing the pip hook into an environment. docs/installed.md describes its files."""
 
 import json
 import re
@@ -84,9 +84,7 @@ def _read_settings(site: Path) -> dict[str, Any]:
     try:
         settings: dict[str, Any] = json.loads(path.read_bytes())
         texts = [settings["python"], *settings["names"]]
-        is_sound = settings["version"] == SETTINGS_VERSION and all(
-            isinstance(t, str) for t in texts
-        )
+        is_sound = settings["version"] == SETTINGS_VERSION and set(map(type, texts)) == {str}
     except (ValueError, LookupError, TypeError):
         is_sound = False
     if not is_sound:

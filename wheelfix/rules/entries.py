@@ -64,10 +64,9 @@ def _harmful(scene: Scene, node: Node, binary: Binary) -> Iterator[Problem]:
 
 def _is_relative_to_working_directory(text: str, binary: Binary) -> bool:
     is_anchored = text.startswith("/") or tokens.after_origin(text, binary.format) is not None
-    is_executable_path = binary.format is Format.MACHO and tokens.depends_on_machine(
-        text, binary.format
-    )
-    return not is_anchored and not is_executable_path
+    if binary.format is Format.MACHO and tokens.depends_on_machine(text, Format.MACHO):
+        return False  # @executable_path
+    return not is_anchored
 
 
 def _repeated(node: Node, binary: Binary) -> Iterator[Problem]:

@@ -88,11 +88,12 @@ def _two_copies(scene: Scene) -> Iterator[Problem]:
 
 
 def _copies_that_meet(loads: Sequence[Load]) -> Iterator[tuple[str, set[Node]]]:
-    # Extension modules all end up in one interpreter. Other libraries may be alternatives, as in
-    # a release tree and a debug tree, but then they do not rename their copies.
+    # Extension modules all end up in one interpreter. Any other entry point may be used alone.
     modules = [load for load in loads if load.binary.is_module]
     for process in [modules, *([load] for load in loads if not load.binary.is_module)]:
         yield from ((name, nodes) for name, nodes in _by_identity(process) if len(nodes) > 1)
+    # Copies with one file name may be alternatives, as in a release tree and a debug tree.
+    # Under different names they are flattened links, which one program can well load together.
     libraries = [load for load in loads if load.binary.kind is not Kind.EXECUTABLE]
     for name, nodes in _by_identity(libraries):
         if len({node.filename for node in nodes}) > 1:

@@ -1,30 +1,28 @@
 """Needs that the loader does not find: who should provide each, or why nobody does."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from wheelfix import paths
-from wheelfix.binary.model import Format
+from wheelfix.binary.model import Binary, Format
 from wheelfix.findings import Code, error, finding, listing, warning
 from wheelfix.loader import system
 from wheelfix.loader.graph import Binding, State
 from wheelfix.loader.scene import Scene
 from wheelfix.loader.tree import Node
 from wheelfix.rules import libpython, providers, routes
-from wheelfix.rules.problem import Problem
+from wheelfix.rules.problem import Problem, severity_of
 
 
 def check(scene: Scene) -> Iterator[Problem]:
-    for (node, _), needs in scene.bindings.items():
-        yield from _check_binary(scene, node, needs)
+    for node, binary in scene.binaries():
+        yield from _check_binary(scene, node, binary)
 
 
-def _check_binary(
-    scene: Scene, node: Node, needs: Mapping[str, Sequence[Binding]]
-) -> Iterator[Problem]:
+def _check_binary(scene: Scene, node: Node, binary: Binary) -> Iterator[Problem]:
     wanted = []
     absent = []
-    for bindings in needs.values():
+    for bindings in scene.bindings.get((node, binary.arch), {}).values():
         misses = [binding for binding in bindings if binding.state is State.MISSING]
         if not misses:
             continue
@@ -42,10 +40,10 @@ def _check_binary(
         elif choice:
             wanted += [routes.Wanted(miss.need, provider) for provider in choice.nodes]
         elif not miss.need.weak:
+            # Of the loads that miss it, the one with the least hope of finding it elsewhere.
             absent.append(min(misses, key=lambda each: len(providers.system_places(scene, each))))
-    if wanted or absent:
-        yield from routes.connect(scene, node, miss.binary, wanted)
-        yield from _unprovided(scene, node, absent)
+    yield from routes.connect(scene, node, binary, wanted)
+    yield from _unprovided(scene, node, absent)
 
 
 def _from_the_system(scene: Scene, miss: Binding) -> Problem | None:
@@ -81,7 +79,7 @@ def _ambiguous(miss: Binding, nodes: Sequence[Node]) -> Problem:
     places = listing([paths.display(node.path) for node in nodes])
     return Problem(
         finding(
-            "warning" if miss.need.weak else "error",
+            severity_of(miss.need),
             Code.AMBIGUOUS_LIBRARY,
             miss.requester.name,
             f"It needs {miss.need.name}, and different files are equally near: {places}.",

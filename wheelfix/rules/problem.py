@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from wheelfix.binary.model import Binary, Edit
-from wheelfix.findings import Finding
+from wheelfix.binary.model import Binary, Edit, Need
+from wheelfix.findings import Finding, Severity
 
 
 class Problem(NamedTuple):
@@ -22,6 +22,11 @@ class Problem(NamedTuple):
         if self.compact is None:
             return self
         return Problem(replace(self.finding, fix=self.compact.describe()), self.arch, self.compact)
+
+
+def severity_of(need: Need) -> Severity:
+    """A file still loads without a weak need."""
+    return "warning" if need.weak else "error"
 
 
 def fixable(finding: Finding, binary: Binary, edit: Edit, compact: Edit | None = None) -> Problem:

@@ -10,7 +10,7 @@ from wheelfix.findings import Code, Finding, error, finding, listing
 from wheelfix.loader import tokens
 from wheelfix.loader.scene import Scene
 from wheelfix.loader.tree import Node, Origin
-from wheelfix.rules.problem import Problem, fixable
+from wheelfix.rules.problem import Problem, fixable, severity_of
 from wheelfix.rules.providers import distance
 
 
@@ -40,7 +40,7 @@ def connect(
 
 def to_system(node: Node, binary: Binary, need: Need, system_name: str) -> Problem:
     message = f"It needs {need.name}, but the system has that library as {system_name}."
-    problem = finding("warning" if need.weak else "error", Code.MISNAMED_NEED, node.name, message)
+    problem = finding(severity_of(need), Code.MISNAMED_NEED, node.name, message)
     return fixable(problem, binary, Edit(rename=((need.name, system_name),)))
 
 
@@ -49,7 +49,7 @@ def _obstacle(node: Node, binary: Binary, wanted: Wanted) -> Finding | None:
     where = paths.display(provider.path)
     if provider.scheme != node.scheme:
         return finding(
-            "warning" if need.weak else "error",
+            severity_of(need),
             Code.CROSS_SCHEME,
             node.name,
             f"It needs {where}, and the way from the {node.scheme} scheme to the "
@@ -116,7 +116,7 @@ def _rename(node: Node, binary: Binary, wanted: Wanted) -> Problem:
     holder = "the package ships" if provider.origin is Origin.PACKAGE else "a sibling has"
     message = f"It needs {need.name}, which {holder} as {paths.display(provider.path)}"
     message += f" ({_evidence(provider)})." if provider.evidence else "."
-    problem = finding("warning" if need.weak else "error", Code.MISNAMED_NEED, node.name, message)
+    problem = finding(severity_of(need), Code.MISNAMED_NEED, node.name, message)
     if binary.format is Format.MACHO and provider.origin is not Origin.ASSUMED:
         edit = Edit(rename=((need.name, _direct_name(node, binary, wanted)),))
         return fixable(problem, binary, edit)
