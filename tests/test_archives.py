@@ -80,7 +80,7 @@ ORDINARY = {
         sample({'pkg/a, "b".txt': "1", "pkg/naïve 日本.txt": "", "pkg/e": ""})
     ),
     "large members": lambda: zipped(
-        sample({"pkg/big": bytes(9 << 20 | 1), "pkg/even": bytes(2 << 20)})
+        sample({"pkg/big": bytes(17 << 20 | 1), "pkg/even": bytes(18 << 20)})
     ),
 }
 
@@ -235,6 +235,10 @@ REFUSED = {
     "two dist-infos": (lambda: zipped(sample({"b-1.dist-info/x": ""})), "several .dist-info"),
     "lost member": (lambda: without("pkg/data.txt"), "RECORD lists pkg/data.txt"),
     "wrong hash": (lambda: zipped(sample() | {"pkg/data.txt": b"untouchee\n" * 100}), "hash"),
+    "wrong hash, streamed": (
+        lambda: zipped(sample({"pkg/big": bytes(17 << 20)}) | {"pkg/big": b"x" * (17 << 20)}),
+        "hash",
+    ),
     "wrong size": (lambda: with_record(lambda text: text.replace(b",1000\n", b",999\n")), "size"),
     "bad row": (lambda: with_record(lambda text: b"a;b;c\n" + text), "line 1 of RECORD"),
     "bad algorithm": (
@@ -255,7 +259,7 @@ REFUSED = {
     "patch": (lambda: patched(zipped(sample()), "pkg/data.txt", "flags", 0x20), "as a patch"),
     "bzip2": (lambda: zipped(sample(), method=zipfile.ZIP_BZIP2), "compression method"),
     "small bomb": (lambda: bomb(10), "larger than"),
-    "large bomb": (lambda: bomb(3 << 20), "larger than"),
+    "large bomb": (lambda: bomb(17 << 20), "larger than"),
     "short member": (
         lambda: patched(zipped(sample()), "pkg/data.txt", "size", 1 << 31),
         "truncated",

@@ -41,6 +41,12 @@ def test_misspelt_entry_is_replaced(build, target):
     assert not target.is_mac or signatures.faults(data) == []
 
 
+def test_library_too_large_to_hold_in_memory(build, target):
+    data = library(target, rpath=["/home/ci"], code="const char big[17 << 20] = {1};")
+    after = repaired(build({"pkg/libbig.so": data}, target))["pkg/libbig.so"]
+    assert (links(after).entries, len(after)) == ([], len(data))
+
+
 def test_real_loader_fails_before_and_succeeds_after(broken, tmp_path):
     def load(folder):
         return dlopen(

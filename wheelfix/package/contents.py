@@ -1,6 +1,6 @@
 """Reading a package: check every file, and keep the little that the rules look at."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -70,26 +70,7 @@ def read_binaries(
         except MalformedBinaryError as error:
             contents.malformed[file.name] = str(error)
 
-    _for_each([f for f in package.files if not _is_source(f) and f.name not in skip], read, pool)
-    return contents
-
-
-def read_sources(package: Package, skip: Collection[str] = ()) -> dict[str, bytes]:
-    """Check every Python source, and return those that may catch a load error."""
-    sources = {}
-    for file in package.files:
-        if _is_source(file) and file.name not in skip:
-            source = package.open_checked(file).read(0, MAX_SOURCE_SIZE)
-            if may_catch_a_load(source):
-                sources[file.name] = source
-    return sources
-
-
-def _is_source(file: File) -> bool:
-    return file.name.endswith(".py") and file.size <= MAX_SOURCE_SIZE
-
-
-def _for_each(files: Sequence[File], read: Callable[[File], None], pool: Executor) -> None:
+    files = [file for file in package.files if file.name not in skip and not _is_source(file)]
     large = sorted((f for f in files if f.size >= _WORTH_A_THREAD), key=lambda file: -file.size)
     pending = [pool.submit(read, file) for file in large]
     try:
@@ -99,4 +80,21 @@ def _for_each(files: Sequence[File], read: Callable[[File], None], pool: Executo
         for future in pending:
             future.result()
     finally:
+        # After an error the package is closed, so nothing may go on reading it.
         wait([future for future in pending if not future.cancel()])
+    return contents
+
+
+def read_sources(package: Package, skip: Collection[str] = ()) -> dict[str, bytes]:
+    """Check every Python source, and return those that may catch a load error."""
+    sources = {}
+    for file in package.files:
+        if file.name not in skip and _is_source(file):
+            source = package.open_checked(file).read(0, MAX_SOURCE_SIZE)
+            if may_catch_a_load(source):
+                sources[file.name] = source
+    return sources
+
+
+def _is_source(file: File) -> bool:
+    return file.name.endswith(".py") and file.size <= MAX_SOURCE_SIZE

@@ -15,8 +15,8 @@ from wheelfix.package.zipformat import RAW_DEFLATE
 # On shared libraries, zlib-ng's level 4 comes within 2% of level 6 in three quarters of the time.
 _LEVEL = 4
 # A fixed piece size makes the output the same on any number of threads.
-_PIECE_SIZE = 512 << 10
-_PIECES_IN_FLIGHT = 16
+_PIECE_SIZE = 1 << 20
+_PIECES_IN_FLIGHT = 8
 _DICTIONARY_SIZE = 32 << 10
 _EMPTY_FINAL_BLOCK = b"\x03\x00"
 

@@ -13,7 +13,7 @@ _CACHED_BLOCKS = 16
 _MAX_CHECKPOINTS = 48
 
 
-def inflate_small(packed: bytes, member: Member) -> bytes:
+def inflate_whole(packed: bytes, member: Member) -> bytes:
     inflater = zlib_ng.decompressobj(RAW_DEFLATE)
     data = _inflate(inflater, packed, member.size + 1, member)
     _check_size(len(data), member.size, inflater.eof, member)

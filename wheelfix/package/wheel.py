@@ -3,7 +3,7 @@
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -23,7 +23,7 @@ _FILENAME = re.compile(r"([\w.]+)-[\w.!+]+(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\
 _IN_DATA = re.compile(r"[^/]*\.data/(\w+)/")
 _SCHEMES = {"purelib": "site", "platlib": "site"} | {s: s for s in ("scripts", "headers", "data")}
 _KEPT_BYTES = 32 << 20
-_HUGE = 8 << 20  # worth a second thread, to inflate while this one hashes
+_READ_WHOLE = 16 << 20  # larger members are streamed
 _DAMAGED = "The wheel was damaged or edited after it was built. Download or build it again."
 
 
@@ -63,13 +63,13 @@ class Wheel:
         self._archive.close()
 
     def open(self, file: File) -> Blob:
-        return self._kept.get(file.name) or self._open(self.zip.members[file.name])
+        return self._kept.get(file.name) or self.zip.open(self.zip.members[file.name])
 
     def open_checked(self, file: File) -> Blob:
         member = self.zip.members[file.name]
-        content = self._open(member)
+        content, pieces = self._read_through(member)
         row = self.rows.get(file.name) or record.Row(file.name)
-        actual = record.hash_of(_crc_checked(content, member), row.algorithm)
+        actual = record.hash_of(_crc_checked(pieces, member), row.algorithm)
         if file.hash and not row.agrees_with(actual, content.size):
             raise InputError(f"{file.name} does not match its hash and size in RECORD", _DAMAGED)
         if file.name in self._worth_keeping:
@@ -105,10 +105,13 @@ class Wheel:
     def was_modified(self) -> bool:
         return self._archive.was_modified
 
-    def _open(self, member: Member) -> Blob:
-        if max(member.size, member.packed_size) <= CHUNK_SIZE:
-            return MemoryBlob(self.zip.read(member))
-        return self.zip.open(member)
+    def _read_through(self, member: Member) -> tuple[Blob, Iterable[bytes]]:
+        """The member for random access, and the whole of it in order."""
+        if max(member.size, member.packed_size) <= _READ_WHOLE:
+            data = self.zip.read(member)
+            return MemoryBlob(data), [data]
+        content = self.zip.open(member)
+        return content, chunks_read_ahead(content)
 
     def _find_dist_info(self) -> str:
         tops = {name.partition("/")[0] for name in self.zip.members if "/" in name}
@@ -125,7 +128,7 @@ class Wheel:
             raise InputError(f"it has no {self.record_name}", _DAMAGED)
         if member.size > CHUNK_SIZE + sum(2 * len(name) + 256 for name in self.zip.members):
             raise InputError("its RECORD is far larger than its members can account for")
-        rows = record.parse(b"".join(_crc_checked(self._open(member), member)))
+        rows = record.parse(b"".join(_crc_checked(chunks(self.zip.open(member)), member)))
         strays = [rows.pop(name) for name in sorted(rows.keys() - self.zip.members.keys())]
         absent = [row.name for row in strays if row.hash and not row.name.endswith("/")]
         if absent:
@@ -135,7 +138,7 @@ class Wheel:
 
     def _read_metadata(self) -> bytes:
         member = self.zip.members.get(f"{self._dist_info}/METADATA")
-        return self._open(member).read(0, CHUNK_SIZE) if member else b""
+        return self.zip.open(member).read(0, CHUNK_SIZE) if member else b""
 
     def _list_files(self) -> list[File]:
         files = []
@@ -171,10 +174,10 @@ def _install_path(name: str) -> tuple[str, str]:
     return f"{paths.SITE}/{name}", "site"
 
 
-def _crc_checked(content: Blob, member: Member) -> Iterator[bytes]:
+def _crc_checked(pieces: Iterable[bytes], member: Member) -> Iterator[bytes]:
     crc = 0
-    for chunk in chunks_read_ahead(content) if content.size > _HUGE else chunks(content):
-        crc = zlib_ng.crc32(chunk, crc)
-        yield chunk
+    for piece in pieces:
+        crc = zlib_ng.crc32(piece, crc)
+        yield piece
     if crc != member.crc:
         raise InputError(f"{member.name} does not match its checksum (CRC)", _DAMAGED)

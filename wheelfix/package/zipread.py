@@ -9,7 +9,7 @@ from pathlib import Path
 from wheelfix.blob import Blob, Joined, Window
 from wheelfix.errors import InputError
 from wheelfix.package import zipformat as fmt
-from wheelfix.package.inflate import InflatedBlob, inflate_small
+from wheelfix.package.inflate import InflatedBlob, inflate_whole
 from wheelfix.package.zipformat import Member
 
 MAX_MEMBERS = 500_000
@@ -84,12 +84,12 @@ class ZipReader:
         return packed if member.method == fmt.STORED else InflatedBlob(packed, member)
 
     def read(self, member: Member) -> bytes:
-        """The whole of a member that is known to be small."""
+        """The whole of a member that is known to fit in memory."""
         size = min(self.end_of(member) - member.offset, _MAX_LOCAL_HEADER + member.packed_size)
         stored = self.archive.read(member.offset, size)
         start = self._header_size(member, stored)
         packed = stored[start : start + member.packed_size]
-        return packed if member.method == fmt.STORED else inflate_small(packed, member)
+        return packed if member.method == fmt.STORED else inflate_whole(packed, member)
 
     def _header_size(self, member: Member, header: bytes) -> int:
         name = fmt.encode_name(member.name)
