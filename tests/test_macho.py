@@ -114,6 +114,12 @@ def test_each_slice_gets_its_own_route(build):
     assert [each.entries for each in after] == [["@loader_path/intel"], ["@loader_path/arm"]]
 
 
+def test_library_that_is_named_twice(build):
+    data = library(ARM_MAC, "", ["/usr/lib/libone.dylib", "/usr/lib/libtwo.dylib"])
+    report = left_alone(build({MODULE: signed(data.replace(b"libtwo", b"libone"))}, ARM_MAC))
+    assert codes(report, "warning") == {"duplicate-need"}
+
+
 def test_architecture_that_the_tag_promises(build):
     report = left_alone(build({MODULE: library(ARM_MAC)}, UNIVERSAL))
     assert codes(report, "warning") == {"missing-architecture"}

@@ -22,6 +22,7 @@ class Code(Enum):
     CROSS_SCHEME = "cross-scheme"
     ROUTE_CONFLICT = "route-conflict"
     CASE_MISMATCH = "case-mismatch"
+    DUPLICATE_NEED = "duplicate-need"
     TWO_COPIES = "two-copies"
     LINKS_LIBPYTHON = "links-libpython"
     BUILD_PATH = "build-path"

@@ -1,10 +1,10 @@
 """Needs that resolve, but in a way that the user should know about."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from wheelfix import paths
-from wheelfix.binary.model import Kind
+from wheelfix.binary.model import Format, Kind
 from wheelfix.findings import Code, listing, warning
 from wheelfix.loader import siblings, system
 from wheelfix.loader.graph import Binding, Load
@@ -15,6 +15,7 @@ from wheelfix.rules.problem import Problem
 
 def check(scene: Scene) -> Iterator[Problem]:
     yield from _two_copies(scene)
+    yield from _repeated_needs(scene)
     unconfirmed: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for needs in scene.bindings.values():
         for bindings in needs.values():
@@ -72,6 +73,19 @@ def _case_mismatch(binding: Binding, target: Node) -> Problem:
     )
     advice = "Spell the file and the need alike."
     return Problem(warning(Code.CASE_MISMATCH, binding.requester.name, message, advice))
+
+
+def _repeated_needs(scene: Scene) -> Iterator[Problem]:
+    """Symbols bind to a library by its position, so a repeat cannot be taken out."""
+    for node, binary in scene.binaries():
+        counts = Counter(need.name for need in binary.needs)
+        repeated = [name for name, count in counts.items() if count > 1]
+        if repeated and binary.format is Format.MACHO:
+            message = (
+                f"It names {listing(repeated)} more than once, which macOS 15.4 and later can "
+                "refuse to load."
+            )
+            yield Problem(warning(Code.DUPLICATE_NEED, node.name, message, "Link to it only once."))
 
 
 def _two_copies(scene: Scene) -> Iterator[Problem]:
