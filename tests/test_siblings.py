@@ -127,9 +127,56 @@ def test_need_that_names_a_system_path_is_not_drawn_to_a_sibling(build, tmp_path
         assert codes(left_alone(wheel, siblings=siblings)) == {"system-path"}
 
 
-def test_requirement_that_fills_a_folder_of_ours(build):
-    wheel = build(user(LINUX, ["$ORIGIN/Qt/lib"]), LINUX, requires=["pkg-qt"])
+@pytest.mark.parametrize(("folder", "requirement"), [("Qt/lib", "pkg-qt"), ("lib", "pkg-metal")])
+def test_requirement_that_fills_a_folder_of_ours(build, folder, requirement):
+    wheel = build(user(LINUX, [f"$ORIGIN/{folder}"]), LINUX, requires=[requirement])
     assert codes(left_alone(wheel)) == {"assumed-sibling"}
+
+
+def test_optional_requirement_does_not_fill_a_folder_of_ours(build):
+    wheel = build(user(LINUX, ["$ORIGIN/lib"]), LINUX, requires=["pkg-npu; extra == 'npu'"])
+    assert codes(left_alone(wheel, 1)) == {"missing-library"}
+
+
+def test_prefix_that_many_wheels_share(build):
+    files = {"cmeel.prefix/lib/libuser.so": user(LINUX, ["$ORIGIN"])[MODULE]}
+    assert codes(left_alone(build(files, LINUX))) == {"assumed-sibling"}
+
+
+FRAMEWORK = "Engine.framework/Versions/A/Engine"
+
+
+def test_framework_in_an_unseen_sibling_keeps_its_name(build, tmp_path):
+    need = f"@rpath/{FRAMEWORK}"
+    wheel = build({MODULE: library(ARM_MAC, "", [need], ["@loader_path/../friend/lib"])}, ARM_MAC)
+    assert "Engine in friend/lib," in messages(left_alone(wheel))
+    files = {f"friend/lib/{FRAMEWORK}": library(ARM_MAC, need)}
+    friend = wheels.build(tmp_path / "others", files, ARM_MAC, "friend")
+    assert not left_alone(wheel, siblings=[friend]).findings
+
+
+def test_route_to_a_framework_ends_above_it(build):
+    need = f"@rpath/{FRAMEWORK}"
+    files = {MODULE: library(ARM_MAC, "", [need], ["/Users/ci/site-packages/friend/lib"])}
+    after = links(repaired(build(files, ARM_MAC))[MODULE])
+    assert (after.needs, after.entries) == ([need], ["@loader_path/../friend/lib"])
+
+
+@pytest.mark.parametrize("folder", ["torch/lib", "friend"])
+def test_path_into_a_sibling_is_not_drawn_to_our_namesake(build, folder):
+    files = {
+        MODULE: library(ARM_MAC, "", [f"@loader_path/../{folder}/libomp.dylib"]),
+        "pkg/.dylibs/libomp.dylib": library(ARM_MAC, "@rpath/libomp.dylib"),
+    }
+    assert codes(left_alone(build(files, ARM_MAC, requires=["friend"]))) == {"assumed-sibling"}
+
+
+def test_entry_into_a_requirement_outranks_a_renamed_private_copy(build):
+    files = {
+        **user(LINUX, ["$ORIGIN/../engine/lib"]),
+        "pkg.libs/libengine-1a2b.so": library(LINUX, "libengine.so"),
+    }
+    assert not left_alone(build(files, LINUX, requires=["engine"])).findings
 
 
 @pytest.mark.parametrize(

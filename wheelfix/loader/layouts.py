@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from wheelfix.paths import SITE
+
 
 class Layout(NamedTuple):
     folder: str  # below site-packages
@@ -15,7 +17,7 @@ def _before_cuda_13(package: str, *libraries: str) -> Layout:
     return Layout(f"nvidia/{package}/lib", libraries)
 
 
-LAYOUTS = (
+_LAYOUTS = (
     Layout(
         "torch/lib",
         (
@@ -55,7 +57,9 @@ LAYOUTS = (
     Layout("nvidia/cusparselt/lib", ("libcusparseLt.so.0",)),
     Layout("nvidia/nccl/lib", ("libnccl.so.2",)),
     Layout("nvidia/nvshmem/lib", ("libnvshmem_host.so.3",)),
+    Layout("cmeel.prefix/lib", (), sometimes=("lib*",), shared=True),
 )  # fmt: skip
+LAYOUT_AT = {f"{SITE}/{layout.folder}": layout for layout in _LAYOUTS}
 
 # An entry that leads to one of these beside the package is a relic of a build tree.
 NEVER_PACKAGES = (

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Edit, Kind
-from wheelfix.loader import search, siblings, system, tokens
+from wheelfix.loader import search, system, tokens
+from wheelfix.loader.assumptions import Assumptions
 from wheelfix.loader.graph import Binding, Load
 from wheelfix.loader.platform import Platform
 from wheelfix.loader.siblings import Surroundings
@@ -124,13 +125,10 @@ class Scene:
             and not system.apple_path(name)
             and name not in self.surroundings.elsewhere
         }
-        return siblings.assume(
-            self.native,
-            unprovided,
-            {paths.basename(binary.soname) for _, binary in self.binaries()},
-            self.contents.folders | self.surroundings.folders,
-            self.contents.metadata.requires,
-        )
+        known = self.contents.folders | self.surroundings.folders
+        assumptions = Assumptions(self.native, self.contents.metadata, known)
+        yield from assumptions.for_names(unprovided)
+        yield from assumptions.for_paths()
 
     def _load_all(self, arch: str) -> Iterator[Load]:
         """Load modules and executables, and then the libraries that those did not reach."""

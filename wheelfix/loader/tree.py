@@ -35,6 +35,10 @@ class Node:
     def filename(self) -> str:
         return paths.basename(self.path)
 
+    @property
+    def sonames(self) -> set[str]:
+        return {paths.basename(binary.soname) for binary in self.binaries}
+
     def binary(self, arch: str) -> Binary | None:
         return next((binary for binary in self.binaries if binary.arch == arch), None)
 
@@ -54,7 +58,7 @@ class Tree:
         for node in nodes:
             if self.nodes.setdefault(node.path, node) is node:
                 self.by_filename[node.filename].append(node)
-                for soname in {paths.basename(binary.soname) for binary in node.binaries}:
+                for soname in node.sonames:
                     self.by_soname[soname].append(node)
         self._by_folded_path = {path.casefold(): node for path, node in self.nodes.items()}
         known = [paths.SITE, *(node.folder for node in self.nodes.values())]

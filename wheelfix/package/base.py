@@ -25,6 +25,14 @@ class Metadata(NamedTuple):
     name: str
     tags: frozenset[str]
     requires: frozenset[str]
+    always_requires: frozenset[str]  # without any extra
+
+    @classmethod
+    def parse(cls, name: str, tags: frozenset[str], document: bytes) -> "Metadata":
+        """`document` is the file METADATA."""
+        lines = header_values(document, "Requires-Dist")
+        always = [line for line in lines if not re.search(r";.*\bextra\b", line)]
+        return cls(name, tags, _projects(lines), _projects(always))
 
 
 class Package(Protocol):
@@ -98,8 +106,7 @@ def header_values(document: bytes, field: str) -> list[str]:
     return re.findall(rf"^{field}:[ \t]*(\S.*?)[ \t]*$", text.partition("\n\n")[0], re.M | re.I)
 
 
-def required_projects(metadata: bytes) -> frozenset[str]:
-    requirements = header_values(metadata, "Requires-Dist")
+def _projects(requirements: Iterable[str]) -> frozenset[str]:
     return frozenset(canonical(re.split(r"[^\w.-]", line)[0]) for line in requirements)
 
 

@@ -16,14 +16,7 @@ from wheelfix.blob import Blob, FileBlob
 from wheelfix.errors import InputError
 from wheelfix.findings import Code, Finding, warning
 from wheelfix.package import record
-from wheelfix.package.base import (
-    File,
-    Metadata,
-    expand_tags,
-    header_values,
-    project_of,
-    required_projects,
-)
+from wheelfix.package.base import File, Metadata, expand_tags, header_values, project_of
 from wheelfix.package.environment import Environment
 from wheelfix.package.journal import Journal
 
@@ -61,8 +54,8 @@ class Installed:
         # WHEEL often says `any` where only the file's name was given a platform.
         own_platform = f"py3-none-{environment.platform}"
         tags = [tag for tag in tags if not tag.endswith("-any")] or [own_platform]
-        requires = required_projects(self._read("METADATA"))
-        self.metadata = Metadata(project_of(dist_info.name), expand_tags(tags), requires)
+        name = project_of(dist_info.name)
+        self.metadata = Metadata.parse(name, expand_tags(tags), self._read("METADATA"))
 
     def open(self, file: File) -> Blob:
         return FileBlob(self._location(file.name))

@@ -15,7 +15,7 @@ from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks, chunks_read_ahea
 from wheelfix.errors import InputError
 from wheelfix.findings import Code, Finding, warning
 from wheelfix.package import record, repack
-from wheelfix.package.base import File, Metadata, canonical, expand_tags, required_projects
+from wheelfix.package.base import File, Metadata, canonical, expand_tags
 from wheelfix.package.zipformat import Member
 from wheelfix.package.zipread import SharedFile, ZipReader
 
@@ -54,7 +54,7 @@ class Wheel:
             self.rows = self._read_record()
             self.files = self._list_files()
             self._worth_keeping = _worth_keeping(self.files)
-            self.metadata = Metadata(name, tags, required_projects(self._read_metadata()))
+            self.metadata = Metadata.parse(name, tags, self._read_metadata())
         except BaseException:
             self.close()
             raise

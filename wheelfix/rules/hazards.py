@@ -1,5 +1,6 @@
 """Needs that resolve, but in a way that the user should know about."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -23,7 +24,9 @@ def check(scene: Scene) -> Iterator[Problem]:
             if not (target := binding.target) or binding.reused:
                 continue
             if _is_unconfirmed(scene, target):
-                unconfirmed[target.folder][target.filename] = None
+                # The folder of a framework, and not one for each library deep inside it.
+                folder = re.sub(r"/[^/]+\.framework/.*", "", target.folder)
+                unconfirmed[folder][target.filename] = None
             elif target.origin is Origin.HOST and system.is_build_path(target.path):
                 yield _outside_environment(binding, target)
             elif binding.need.name.startswith("@") and _differs_in_case(binding, target):
@@ -35,10 +38,7 @@ def check(scene: Scene) -> Iterator[Problem]:
 def _is_unconfirmed(scene: Scene, target: Node) -> bool:
     if target.origin is not Origin.ASSUMED:
         return False
-    is_declared = siblings.is_declared(target.path, scene.contents.metadata.requires)
-    is_plausible = siblings.is_well_known(target.path) or (
-        is_declared and siblings.is_named_after(target.path, target.filename)
-    )
+    is_plausible = siblings.is_plausible(target.path, scene.contents.metadata.requires)
     return scene.surroundings.is_installed or not is_plausible
 
 
@@ -92,6 +92,8 @@ def _two_copies(scene: Scene) -> Iterator[Problem]:
     for arch in sorted(scene.platform.archs):
         loads = [load for load in scene.loads if load.binary.arch == arch]
         for name, copies in _copies_that_meet(loads):
+            if all(node.origin is Origin.ASSUMED for node in copies):
+                continue  # several guesses at one file
             places = listing(sorted(paths.display(node.path) for node in copies))
             message = (
                 f"One process can load {name} from {places}: either twice, with separate "
