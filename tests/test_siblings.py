@@ -112,6 +112,18 @@ def test_entry_of_another_file_is_evidence(build):
     assert not check(wheel).findings
 
 
+@pytest.mark.parametrize(
+    ("old_dtags", "code"), [(True, "assumed-sibling"), (False, "missing-library")]
+)
+def test_entry_is_evidence_for_the_files_that_inherit_it(build, old_dtags, code):
+    entries = ["$ORIGIN", "$ORIGIN/../friend/lib"]
+    files = {
+        MODULE: library(LINUX, "", ["libmiddle.so"], entries, old_dtags=old_dtags),
+        "pkg/libmiddle.so": library(LINUX, "libmiddle.so", ["libengine.so"]),
+    }
+    assert codes(check(build(files, LINUX))) == {code}
+
+
 def test_need_that_is_a_path_into_a_sibling(build):
     need = "/Users/ci/venv/lib/python3.11/site-packages/engine/libengine.dylib"
     after = links(repaired(build({MODULE: library(ARM_MAC, "", [need])}, ARM_MAC))[MODULE])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Need
 from wheelfix.loader import siblings
+from wheelfix.loader.graph import Load
 from wheelfix.loader.layouts import LAYOUT_AT, NEVER_PACKAGES
 from wheelfix.loader.system import matches_any
 from wheelfix.loader.tree import Node, Origin
@@ -37,6 +38,22 @@ class Assumptions(NamedTuple):
         for name in sorted(unprovided):
             found = self._from_layouts(name, evidence[name], in_use)
             for folder, why in (found or self._from_entries(name, evidence[name])).items():
+                yield _assumed(folder, name, why)
+
+    def for_inherited(self, unprovided: Collection[str], loads: Sequence[Load]) -> Iterator[Node]:
+        """The same from inherited entries, which only a first try at loading shows."""
+        evidence: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for load in loads:
+            for miss in (binding for binding in load.bindings if binding.is_fatal):
+                if (name := paths.basename(miss.need.name)) not in unprovided:
+                    continue
+                for owner in dict.fromkeys(
+                    each.entry.owner for each in miss.attempts if each.entry
+                ):
+                    if binary := owner.binary(miss.binary.arch):
+                        evidence[name] |= siblings.pointed_at(owner, binary, miss.need)
+        for name in sorted(evidence):
+            for folder, why in self._from_entries(name, evidence[name]).items():
                 yield _assumed(folder, name, why)
 
     def for_paths(self) -> Iterator[Node]:

@@ -37,11 +37,14 @@ class Scene:
         self.options = options
         own = [self._node(file, edits) for file in contents.loader_files]
         self.native = [node for node in own if node.binaries]
+        self._known_folders = contents.folders | surroundings.folders
+
         seen = [*own, *surroundings.nodes]
-        self.tree = Tree(
-            [*seen, *self._assumed(seen)], self.contents.folders | surroundings.folders
-        )
-        self.loads = [load for arch in sorted(platform.archs) for load in self._load_all(arch)]
+        assumptions = Assumptions(self.native, contents.metadata, self._known_folders)
+        nodes = [*seen, *assumptions.for_names(self._unprovided(seen)), *assumptions.for_paths()]
+        self._resolve(nodes)
+        if more := list(assumptions.for_inherited(self._unprovided(nodes), self.loads)):
+            self._resolve(nodes + more)
 
     def with_edits(self, edits: Mapping[Target, Edit]) -> "Scene":
         return Scene(self.contents, self.surroundings, self.platform, self.options, edits)
@@ -112,9 +115,9 @@ class Scene:
             linkable_as=None if file.name in self.contents.malformed else linkable_as,
         )
 
-    def _assumed(self, seen: Sequence[Node]) -> Iterator[Node]:
-        provided = {node.filename for node in seen if node.linkable_as != frozenset()}
-        unprovided = {
+    def _unprovided(self, nodes: Sequence[Node]) -> set[str]:
+        provided = {node.filename for node in nodes if node.linkable_as != frozenset()}
+        return {
             name
             for _, binary in self.binaries()
             for need in binary.needs
@@ -125,10 +128,10 @@ class Scene:
             and not system.apple_path(name)
             and name not in self.surroundings.elsewhere
         }
-        known = self.contents.folders | self.surroundings.folders
-        assumptions = Assumptions(self.native, self.contents.metadata, known)
-        yield from assumptions.for_names(unprovided)
-        yield from assumptions.for_paths()
+
+    def _resolve(self, nodes: Sequence[Node]) -> None:
+        self.tree = Tree(nodes, self._known_folders)
+        self.loads = [load for arch in sorted(self.platform.archs) for load in self._load_all(arch)]
 
     def _load_all(self, arch: str) -> Iterator[Load]:
         """Load modules and executables, and then the libraries that those did not reach."""

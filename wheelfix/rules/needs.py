@@ -89,28 +89,26 @@ def _ambiguous(miss: Binding, nodes: Sequence[Node]) -> Problem:
 
 
 def _unprovided(scene: Scene, node: Node, misses: Sequence[Binding]) -> Iterator[Problem]:
-    missing = []
+    by_places: dict[str, list[Binding]] = {}
     for miss in misses:
-        name = miss.need.name
-        if system.LIBPYTHON.fullmatch(paths.basename(name)):
+        if system.LIBPYTHON.fullmatch(paths.basename(miss.need.name)):
             yield libpython.kept(miss)
-        elif places := providers.system_places(scene, miss):
-            where = " or ".join(places)
-            message = f"It needs {name}, and loads only on a machine that has it in {where}."
-            yield Problem(
-                warning(Code.SYSTEM_PATH, node.name, message, _advice([name])), is_external=True
-            )
         else:
-            missing.append(miss)
-    if missing:
-        names = tuple(miss.need.name for miss in missing)
-        message = (
-            f"It needs {listing([_described(scene, miss) for miss in missing])}, which "
-            "neither the package, a known sibling nor the system provides."
-        )
-        yield Problem(
-            error(Code.MISSING_LIBRARY, node.name, message, _advice(names)), is_external=True
-        )
+            places = " or ".join(providers.system_places(scene, miss))
+            by_places.setdefault(places, []).append(miss)
+    for places, group in by_places.items():
+        needs = f"It needs {listing([_described(scene, miss) for miss in group])}"
+        advice = _advice([miss.need.name for miss in group])
+        if places:
+            them = "it" if len(group) == 1 else "them"
+            message = f"{needs}, and loads only on a machine that has {them} in {places}."
+            problem = warning(Code.SYSTEM_PATH, node.name, message, advice)
+        else:
+            message = (
+                f"{needs}, which neither the package, a known sibling nor the system provides."
+            )
+            problem = error(Code.MISSING_LIBRARY, node.name, message, advice)
+        yield Problem(problem, is_external=True)
 
 
 def _described(scene: Scene, miss: Binding) -> str:

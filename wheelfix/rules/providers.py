@@ -71,7 +71,8 @@ def system_places(scene: Scene, miss: Binding) -> list[str]:
         is_unknown = not attempt.is_known and tokens.depends_on_machine(text, miss.binary.format)
         return text.startswith("/") or is_prefix_lib or is_unknown
 
-    return [paths.folder_of(attempt.place) for attempt in miss.attempts if may_serve(attempt)]
+    folders = (paths.folder_of(attempt.place) for attempt in miss.attempts if may_serve(attempt))
+    return list(dict.fromkeys(folders))
 
 
 def distance(requester: Node, provider: Node) -> tuple[int, int]:
