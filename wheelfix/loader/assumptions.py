@@ -43,15 +43,11 @@ class Assumptions(NamedTuple):
     def for_inherited(self, unprovided: Collection[str], loads: Sequence[Load]) -> Iterator[Node]:
         """The same from inherited entries, which only a first try at loading shows."""
         evidence: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for load in loads:
-            for miss in (binding for binding in load.bindings if binding.is_fatal):
-                if (name := paths.basename(miss.need.name)) not in unprovided:
-                    continue
-                for owner in dict.fromkeys(
-                    each.entry.owner for each in miss.attempts if each.entry
-                ):
-                    if binary := owner.binary(miss.binary.arch):
-                        evidence[name] |= siblings.pointed_at(owner, binary, miss.need)
+        for miss in (binding for load in loads for binding in load.bindings if binding.is_fatal):
+            name = paths.basename(miss.need.name)
+            for owner in dict.fromkeys(each.entry.owner for each in miss.attempts if each.entry):
+                if name in unprovided and (binary := owner.binary(miss.binary.arch)):
+                    evidence[name] |= siblings.pointed_at(owner, binary, miss.need)
         for name in sorted(evidence):
             for folder, why in self._from_entries(name, evidence[name]).items():
                 yield _assumed(folder, name, why)
