@@ -70,6 +70,16 @@ def test_undeclared_siblings_private_copy_is_not_borrowed(build, tmp_path):
     assert codes(left_alone(build(user()), 1, siblings=[friend])) == {"missing-library"}
 
 
+def test_common_library_is_not_borrowed_from_whatever_is_installed(build, tmp_path):
+    files = {"toolkit/lib/libavutil.so.59": library(LINUX, "libavutil.so.59")}
+    toolkit = wheels.build(tmp_path / "others", files, LINUX, "toolkit")
+    site = wheels.unpack(toolkit, tmp_path / "site")
+    module = {MODULE: library(LINUX, "", ["libavutil.so.59"])}
+    assert codes(left_alone(build(module, LINUX), 1, siblings=[site])) == {"missing-library"}
+    repaired(build(module, LINUX), siblings=[toolkit])
+    repaired(build(module, LINUX, requires=["toolkit"]), siblings=[site])
+
+
 def test_declared_sibling_wins_a_tie(build, tmp_path):
     others = [sibling(tmp_path / "others", place=f"{n}/lib", name=n) for n in ("alpha", "beta")]
     after = repaired(build(user(), requires=["Beta>=1"]), siblings=others)

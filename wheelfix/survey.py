@@ -64,6 +64,7 @@ class Sibling:
             hash=file.hash,
             linkable_as=linkable_as,
             evidence=str(self.path) if self._is_folder else self.path.name,
+            is_from_environment=self._is_folder,
         )
 
     def _listed(self) -> list[File]:

@@ -61,6 +61,16 @@ _LAYOUTS = (
 )  # fmt: skip
 LAYOUT_AT = {f"{SITE}/{layout.folder}": layout for layout in _LAYOUTS}
 
+# Libraries that systems have, and that many wheels carry a build of for their own use.
+OFTEN_VENDORED = (
+    "avcodec", "avdevice", "avfilter", "avformat", "avutil", "bz2", "crypto", "curl", "dbus-1",
+    "expat", "ffi", "fontconfig", "freetype", "gcrypt", "gfortran", "gmp", "gomp", "gpg-error",
+    "harfbuzz", "hwloc", "iconv", "icu*", "intl", "iomp5", "jpeg", "lz4", "lzma", "mpfr", "mpi",
+    "ncurses*", "numa", "omp", "openblas*", "pcre*", "png*", "postproc", "quadmath", "readline",
+    "sndfile", "sox", "sqlite3", "ssl", "swresample", "swscale", "tbb*", "tiff", "tinfo*", "uuid",
+    "wayland-*", "webp*", "X[a-z1]*", "xcb*", "xkbcommon*", "xml2", "z", "zstd",
+)  # fmt: skip
+
 # An entry that leads to one of these beside the package is a relic of a build tree.
 NEVER_PACKAGES = (
     "bin", "build", "deps", "dist", "external", "include", "install", "lib", "lib64", "libs", "out",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Need
 from wheelfix.loader import tokens
-from wheelfix.loader.layouts import LAYOUT_AT
+from wheelfix.loader.layouts import LAYOUT_AT, OFTEN_VENDORED
 from wheelfix.loader.system import matches_any
 from wheelfix.loader.tree import Node
 from wheelfix.package.base import canonical
@@ -82,9 +82,12 @@ def is_plausible(path: str, requires: Collection[str]) -> bool:
     return is_its_own or is_well_known(path)
 
 
-def is_private(path: str) -> bool:
+def is_private(node: Node) -> bool:
     """Whether a sibling's file is its own copy of somebody else's library."""
-    folder = paths.folder_of(path)
-    layout = LAYOUT_AT.get(folder)
-    is_vendored = layout is not None and matches_any(paths.basename(path), layout.sometimes)
-    return is_vendored or folder.endswith((".libs", ".dylibs"))
+    layout = LAYOUT_AT.get(node.folder)
+    if layout is not None and matches_any(node.filename, layout.sometimes):
+        return True
+    # In an environment, a file with such a name is a coincidence. A wheel was named for a reason.
+    if node.is_from_environment and matches_any(paths.library_stem(node.path), OFTEN_VENDORED):
+        return True
+    return node.folder.endswith((".libs", ".dylibs"))

@@ -26,6 +26,7 @@ class Node:
     binaries: tuple[Binary, ...] = ()  # only our own files are read that far
     linkable_as: frozenset[tuple[Format, str]] | None = None  # None: unknown, so trusted
     evidence: str = ""  # for a sibling's file, how we know of it
+    is_from_environment: bool = False  # it was seen in a site-packages, not in a wheel
 
     @property
     def folder(self) -> str:

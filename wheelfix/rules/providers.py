@@ -43,7 +43,7 @@ def _likeliest_siblings(scene: Scene, miss: Binding, nodes: Sequence[Node]) -> l
         [node for node in seen if node.folder in pointed_at]
         or [node for node in seen if siblings.is_declared(node.path, requires)]
         or [node for node in seen if siblings.is_well_known(node.path)]
-        or [node for node in strangers if not siblings.is_private(node.path)]
+        or [node for node in strangers if not siblings.is_private(node)]
     )
 
 
