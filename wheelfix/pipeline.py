@@ -60,9 +60,8 @@ class Job:
             with applying(plan, package, self.pool) as work:
                 plan = self.complete(package, plan)
                 if not plan.has_changes and not copy:
-                    return self._tested(
-                        "refused" if plan.remaining_errors else "unchanged", package, plan
-                    )
+                    outcome: Outcome = "refused" if plan.remaining_errors else "unchanged"
+                    return self._tested(outcome, package, plan)
                 self.progress("writing")
                 applied = work.finish(plan)
                 self.progress("verifying")
@@ -75,7 +74,7 @@ class Job:
         except (RepairError, OSError) as problem:
             return self.report("refused", [*plan.findings, failure(problem)])
         fixed = [replace(each, fixed=bool(each.fix)) for each in plan.findings]
-        outcome: Outcome = "repaired" if plan.has_changes else "unchanged"
+        outcome = "repaired" if plan.has_changes else "unchanged"
         return self.report(outcome, fixed + remarks, output, load_test)
 
     def _tested(self, outcome: Outcome, package: Package, plan: Plan) -> Report:

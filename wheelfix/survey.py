@@ -46,12 +46,13 @@ class Sibling:
 
     def nodes(self, files: Sequence[File]) -> Iterator[Node]:
         if self._is_folder:
-            yield from (
-                self._node(file, lambda each: FileBlob(self.path / each.name)) for file in files
-            )
+            yield from (self._node(file, self._open_installed) for file in files)
         elif files:
             with closing(Wheel(self.path)) as wheel:
                 yield from (self._node(file, wheel.open) for file in files)
+
+    def _open_installed(self, file: File) -> Blob:
+        return FileBlob(self.path / file.name)
 
     def _node(self, file: File, open_file: Callable[[File], Blob]) -> Node:
         linkable_as: frozenset[tuple[Format, str]] = frozenset()

@@ -26,9 +26,9 @@ def apply(content: Blob, filename: str, wanted: Mapping[str, Binary]) -> Blob:
     entries = fmt.fat_entries(content)
     parts = (Window(content, entry.offset, entry.offset + entry.size) for entry in entries)
     try:
-        return (
-            _lay_out_fat(content, entries, list(map(edited, parts))) if entries else edited(content)
-        )
+        if not entries:
+            return edited(content)
+        return _lay_out_fat(content, entries, list(map(edited, parts)))
     except struct.error:
         raise RepairError("a new offset or size does not fit its field") from None
 

@@ -37,9 +37,8 @@ class Platform(NamedTuple):
         if binary.format is not self.format:
             return "macOS" if binary.format is Format.MACHO else "an ELF system"
         libc = _libc_of(binary, self.shipped)
-        return binary.other_system or (
-            "another C library" if libc and libc is not self.loader else ""
-        )
+        has_other_libc = libc is not None and libc is not self.loader
+        return binary.other_system or ("another C library" if has_other_libc else "")
 
     def runs(self, binary: Binary) -> bool:
         return binary.arch in self.archs and not self.other_system(binary)

@@ -46,9 +46,8 @@ class WheelDraft:
     def stage(self, removed: Collection[str]) -> "StagedWheel":
         wheel = self._wheel
         # Through a symbolic link, the wheel to replace is the one that it points to.
-        target = (
-            wheel.destination.resolve() if wheel.destination == wheel.path else wheel.destination
-        )
+        is_in_place = wheel.destination == wheel.path
+        target = wheel.destination.resolve() if is_in_place else wheel.destination
         target.parent.mkdir(parents=True, exist_ok=True)
         path = self._cleanup.enter_context(atomic.temporary_beside(target))
         if self._new:

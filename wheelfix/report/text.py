@@ -89,12 +89,10 @@ def summary(report: Report) -> str:
         line = f"not repaired: {_tally(left)}; nothing was written"
     else:
         line = f"unchanged; {rest}" if left else "ok, unchanged"
-    if report.load_test:
-        line += (
-            "; not load-tested"
-            if report.load_test == "skipped"
-            else f"; load test {report.load_test}"
-        )
+    if report.load_test == "skipped":
+        line += "; not load-tested"
+    elif report.load_test:
+        line += f"; load test {report.load_test}"
     if report.output and str(report.output) != report.source:
         line += f" -> {report.output}"
     return line

@@ -104,9 +104,8 @@ def _unprovided(scene: Scene, node: Node, misses: Sequence[Binding]) -> Iterator
             message = f"{needs}, and loads only on a machine that has {them} in {places}."
             problem = warning(Code.SYSTEM_PATH, node.name, message, advice)
         else:
-            message = (
-                f"{needs}, which neither the package, a known sibling nor the system provides."
-            )
+            nobody = "neither the package, a known sibling nor the system"
+            message = f"{needs}, which {nobody} provides."
             problem = error(Code.MISSING_LIBRARY, node.name, message, advice)
         yield Problem(problem, is_external=True)
 
