@@ -12,42 +12,20 @@ import zipfile
 import pytest
 from installer.sources import WheelFile
 from support import wheels
+from support.archives import (
+    FILENAME,
+    RECORD,
+    TAG,
+    sample,
+    streamed,
+    with_record,
+    with_zip64_headers,
+    zipped,
+)
 from support.commands import Venv, cli, codes, left_alone, linux_only, repair, repaired, run
 from support.toolchain import HOST
 
-TAG = f"py3-none-{HOST.platform}"
-FILENAME = f"pkg-1.0-{TAG}.whl"
-RECORD = "pkg-1.0.dist-info/RECORD"
 EDITED = {"pkg/__init__.py", f"pkg/ops/{HOST.file('ops')}"}
-
-
-def sample(extra=None, **options):
-    return wheels.with_metadata(wheels.broken_files() | (extra or {}), tag=TAG, **options)
-
-
-def zipped(members, **options):
-    return wheels.write_zip(io.BytesIO(), members, **options).getvalue()
-
-
-def with_record(edit):
-    members = sample()
-    return zipped(members | {RECORD: edit(members[RECORD])})
-
-
-def streamed():
-    class Pipe(io.BytesIO):
-        def seek(self, *arguments):
-            raise OSError
-
-    return wheels.write_zip(Pipe(), sample()).getvalue()
-
-
-def with_zip64_headers():
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in sample().items():
-            with archive.open(name, "w", force_zip64=True) as member:
-                member.write(data)
-    return buffer.getvalue()
 
 
 def dos_attributes(info):
@@ -100,9 +78,8 @@ def test_ordinary_wheel_is_repacked_faithfully(tmp_path, kind):
     after = wheels.stored_form(wheel)
 
     assert list(after) == list(before)
-    assert {
-        name for name in after if after[name] != before[name] and "RECORD" not in name
-    } == EDITED
+    changed = {name for name in after if after[name] != before[name] and "RECORD" not in name}
+    assert changed == EDITED
     assert all(after[name][1:3] == before[name][1:3] for name in after)
     assert_record_is_true(wheel)
     run(sys.executable, "-m", "wheel", "unpack", "-d", tmp_path, wheel)

@@ -8,10 +8,9 @@ import pytest
 from support import signatures, wheels
 from support.commands import check, cli, codes, left_alone, linux_only, messages, repair
 from support.readers import links
-from support.toolchain import ARM_MAC, EXT, HOST, LINUX, extension, library
-from test_siblings import sibling
+from support.siblings import sibling
+from support.toolchain import ARM_MAC, EXT, HOST, LINUX, PLAIN_LINUX, extension, library
 
-PLAIN_LINUX = f"linux_{LINUX.triple.partition('-')[0]}"
 MODULE = f"pkg/_ext{EXT}"
 
 
@@ -46,21 +45,12 @@ def new_libraries(wheel, marker):
 @linux_only
 def test_only_the_external_library_is_copied(project, venv, tmp_path):
     wheel, friend = project
-    cli(
-        "repair",
-        "--bundle",
-        "--with",
-        friend,
-        "-w",
-        tmp_path / "wheelhouse",
-        wheel,
-        env={"PATH": "/usr/bin:/bin"},
-    )
+    arguments = ["--bundle", "--with", friend, "-w", tmp_path / "wheelhouse", wheel]
+    cli("repair", *arguments, env={"PATH": "/usr/bin:/bin"})
     (output,) = (tmp_path / "wheelhouse").iterdir()
     assert "manylinux" in output.name
-    assert [name.partition("-")[0] for name in new_libraries(output, "pkg.libs/")] == [
-        "libexternal"
-    ]
+    (copied,) = new_libraries(output, "pkg.libs/")
+    assert copied.startswith("libexternal-")
     assert not check(output, siblings=[friend]).findings
 
     shutil.rmtree(tmp_path / "out")
@@ -111,9 +101,8 @@ def test_siblings_private_copy_does_not_stand_in_the_way(build, tmp_path):
 
 @linux_only
 def test_library_that_this_machine_lacks(build):
-    report = left_alone(
-        build({MODULE: extension("_ext", ["libgone.so"])}, PLAIN_LINUX), 1, bundle=True
-    )
+    wheel = build({MODULE: extension("_ext", ["libgone.so"])}, PLAIN_LINUX)
+    report = left_alone(wheel, 1, bundle=True)
     assert "libgone.so" in report.findings[-1].message
 
 
@@ -141,9 +130,8 @@ def test_delocate(build, tmp_path, apple_tools):
     }
     wheel = build(files, mac)
     options = {"bundle": True, "siblings": [sibling(tmp_path / "others", mac)]}
-    assert "delocate stopped" in messages(
-        left_alone(wheel, 1, require_archs="universal2", **options)
-    )
+    report = left_alone(wheel, 1, require_archs="universal2", **options)
+    assert "delocate stopped" in messages(report)
 
     report = repair(wheel, **options)
     assert (report.outcome, report.exit_code) == ("repaired", 0), messages(report)

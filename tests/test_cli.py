@@ -10,8 +10,8 @@ import pytest
 from support import wheels
 from support.commands import WHEELFIX, cli
 from support.readers import clean_environment
+from support.siblings import MODULE, sibling, user
 from support.toolchain import HOST, library
-from test_siblings import MODULE, sibling, user
 
 import wheelfix
 

@@ -136,9 +136,8 @@ def test_need_that_a_system_path_may_serve_is_a_warning(build, need, entries):
 
 def test_apple_library_under_an_rpath_name(build):
     need = ["@rpath/libc++.1.dylib"]
-    assert not left_alone(
-        build({MODULE: library(ARM_MAC, "", need, ["/usr/lib"])}, ARM_MAC)
-    ).findings
+    wheel = build({MODULE: library(ARM_MAC, "", need, ["/usr/lib"])}, ARM_MAC)
+    assert not left_alone(wheel).findings
     wheel = build({MODULE: library(ARM_MAC, "", need, ["/Users/ci/conda/lib"])}, ARM_MAC)
     assert links(repaired(wheel)[MODULE]).needs == ["/usr/lib/libc++.1.dylib"]
 

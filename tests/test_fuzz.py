@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import signatures, wheels
+from support.archives import FILENAME, RECORD, sample, streamed, with_zip64_headers, zipped
 from support.commands import messages, repair
+from support.handlers import INIT, LEFT_ALONE, NAME, SWALLOWING
 from support.toolchain import ARM_MAC, HOST, INTEL_MAC, LINUX, S390X, fat
-from test_archives import FILENAME, RECORD, sample, streamed, with_zip64_headers, zipped
-from test_swallowed import INIT, LEFT_ALONE, NAME, SWALLOWING
 
 from wheelfix.blob import CHUNK_SIZE, MemoryBlob
 from wheelfix.package.zipread import ZipReader

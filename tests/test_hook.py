@@ -7,7 +7,7 @@ import pytest
 from support import wheels
 from support.commands import Venv, cli, run
 from support.toolchain import HOST
-from test_installed import VALUE
+from support.wheels import VALUE
 
 LINE = "wheelfix: repaired pkg (2 files)\n"
 

@@ -20,14 +20,14 @@ from support.commands import (
     repair,
     run,
     snapshot,
-)  # fmt: skip
+)
 from support.readers import dlopen, links
+from support.sabotage import sabotaged
+from support.siblings import MODULE, sibling, user
 from support.toolchain import HOST, library
-from test_interruptions import sabotaged
-from test_siblings import MODULE, sibling, user
+from support.wheels import VALUE
 
 LIBRARY = f"pkg/ops/{HOST.file('ops')}"
-VALUE = "import pkg; print(pkg.library and pkg.library.f_ops())"
 
 
 @pytest.fixture
@@ -112,15 +112,8 @@ def test_next_run_finishes_after_a_kill_at_any_step(installed, tmp_path):
 
 
 def test_concurrent_runs(installed):
-    command = [
-        *WHEELFIX,
-        "repair",
-        "--installed",
-        "pkg",
-        "--python",
-        installed.python,
-        "--format=json",
-    ]
+    arguments = ["--installed", "pkg", "--python", installed.python, "--format=json"]
+    command = [*WHEELFIX, "repair", *arguments]
     processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
     outcomes = [json.loads(each.communicate()[0])["packages"][0]["outcome"] for each in processes]
     assert sorted(outcomes) == ["repaired", "unchanged", "unchanged", "unchanged"]
@@ -230,11 +223,8 @@ def test_audit_of_a_whole_environment(installed, tmp_path):
     (installed.site / "odd-1.0.dist-info").mkdir()
     result = cli("check", "--installed", "--python", installed.python, "--format=json", status=1)
     packages = json.loads(result.stdout)["packages"]
-    assert {each["source"]: each["exit_code"] for each in packages} == {
-        "friend": 0,
-        "odd": 0,
-        "pkg": 1,
-    }
+    statuses = {each["source"]: each["exit_code"] for each in packages}
+    assert statuses == {"friend": 0, "odd": 0, "pkg": 1}
 
 
 def test_bad_usage(venv):

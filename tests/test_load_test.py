@@ -3,8 +3,8 @@
 import pytest
 from support import wheels
 from support.commands import check, codes, left_alone, linux_only, messages, repair, snapshot
+from support.siblings import sibling, user
 from support.toolchain import HOST, LINUX, S390X, gcc, library, program
-from test_siblings import sibling, user
 
 
 def at_load(statement):
@@ -37,10 +37,8 @@ def test_siblings_are_laid_out_too(venv, build, tmp_path, how, place):
     if how == "installed":
         venv.install(friend)
     siblings = [venv.site if how == "installed" else friend]
-    assert (
-        repair(build(user()), load_test=True, python=venv.python, siblings=siblings).load_test
-        == "passed"
-    )
+    report = repair(build(user()), load_test=True, python=venv.python, siblings=siblings)
+    assert report.load_test == "passed"
 
 
 def test_failing_test_command_keeps_the_wheel_unwritten(broken):
@@ -89,10 +87,8 @@ def test_loader_variables_are_cleared(build, tmp_path, monkeypatch):
 @linux_only
 def test_executable_is_linked_but_not_run(build):
     files = {"pkg/tool": program(LINUX, ["libb.so"], ["$ORIGIN"])}
-    assert (
-        check(build(files | {"pkg/libb.so": library(LINUX, "libb.so")}), load_test=True).exit_code
-        == 0
-    )
+    report = check(build(files | {"pkg/libb.so": library(LINUX, "libb.so")}), load_test=True)
+    assert report.exit_code == 0
     report = check(build(files | {"pkg/libb.so": library(LINUX, "libother.so")}), load_test=True)
     assert "undefined symbol: f_b" in messages(report)
 

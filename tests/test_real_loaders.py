@@ -17,7 +17,7 @@ from wheelfix.report import data
 pytestmark = linux_only
 
 NAMES = [f"lib{letter}.so" for letter in "abdef"]
-ONCE_FAILED = (212, 523)
+ONCE_FAILED = (212, 523)  # seeds that found a fault, and so are always run
 FOLDERS = ["pkg", "pkg/x", "pkg/y", "pkg/x/deep"]
 
 # Prints the loader's error, or the files in load order and the file that each name now stands for.
@@ -52,16 +52,8 @@ class Workshop:
             (folder / name).write_bytes(self.link("-soname", name))
 
     def link(self, *arguments):
-        command = [
-            "ld",
-            "-shared",
-            "--no-as-needed",
-            "-z",
-            "noseparate-code",
-            "empty.o",
-            *arguments,
-        ]
-        subprocess.run([*command, "-o", "output"], cwd=self.folder, check=True)
+        command = ["ld", "-shared", "--no-as-needed", "-z", "noseparate-code", "empty.o"]
+        subprocess.run([*command, *arguments, "-o", "output"], cwd=self.folder, check=True)
         return (self.folder / "output").read_bytes()
 
     def load(self, site, path):
@@ -155,16 +147,10 @@ def test_model_and_repair_agree_with_the_loader(request, tmp_path, target, compi
             }
             assert all(after.values()), seed
             assert {path for loaded in after.values() for path in loaded} == files.keys(), seed
-            assert all(
-                workshop.load(site, path)[1] == was for path, was in before.items() if was
-            ), seed
+            for path, loaded in before.items():
+                assert not loaded or workshop.load(site, path)[1] == loaded, seed
             tally["entry points that load afterwards"] += len(after)
         shutil.rmtree(scratch)
     print(dict(tally))
-    assert (
-        min(
-            tally[key]
-            for key in ("graphs repaired", "entry points that loaded", "entry points that failed")
-        )
-        > 0
-    )
+    for case in ("graphs repaired", "entry points that loaded", "entry points that failed"):
+        assert tally[case]

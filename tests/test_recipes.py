@@ -9,9 +9,8 @@ import pytest
 import yaml
 from support import wheels
 from support.commands import ROOT, SCRIPTS, check, linux_only, run
-from support.toolchain import HOST, LINUX
-from test_bundle import PLAIN_LINUX
-from test_siblings import user
+from support.siblings import user
+from support.toolchain import HOST, LINUX, PLAIN_LINUX
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 ON_PATH = {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"}

@@ -18,7 +18,7 @@ from support.toolchain import (
     gcc,
     library,
     program,
-)  # fmt: skip
+)
 
 MODULE = "pkg/_ext.abi3.so"
 
@@ -33,9 +33,8 @@ def test_misspelt_entry_is_replaced(build, target):
     wheel = build(wheels.broken_files(target), target)
     report = check(wheel)
     assert report.exit_code == 1
-    assert "pkg/extensions/core does not exist; the library is in pkg/extension/core" in messages(
-        report
-    )
+    cause = "pkg/extensions/core does not exist; the library is in pkg/extension/core"
+    assert cause in messages(report)
     data = repaired(wheel)[f"pkg/ops/{target.file('ops')}"]
     assert links(data).entries == [f"{target.origin}/../extension/core"]
     assert not target.is_mac or signatures.faults(data) == []
@@ -49,9 +48,8 @@ def test_library_too_large_to_hold_in_memory(build, target):
 
 def test_real_loader_fails_before_and_succeeds_after(broken, tmp_path):
     def load(folder):
-        return dlopen(
-            wheels.unpack(broken, tmp_path / folder) / "pkg/ops" / HOST.file("ops"), call="f_ops"
-        )
+        site = wheels.unpack(broken, tmp_path / folder)
+        return dlopen(site / "pkg/ops" / HOST.file("ops"), call="f_ops")
 
     assert HOST.file("core") in load("before").stderr
     repaired(broken)
@@ -206,9 +204,8 @@ def test_parallel_trees_resolve_within_themselves(build, target):
         files[f"pkg/{tree}/lib/{target.file('b')}"] = lib(target, "b", value=value)
     wheel = build(files, target)
     after = repaired(wheel)
-    assert {links(after[name]).entries[0] for name in files if "tool" in name} == {
-        f"{target.origin}/../lib"
-    }
+    entries = {links(after[name]).entries[0] for name in files if "tool" in name}
+    assert entries == {f"{target.origin}/../lib"}
     assert not check(wheel).findings
 
 
@@ -342,11 +339,8 @@ def test_symbols_that_share_the_bytes_of_an_entry_survive(build):
     )
     assert data.count(b"lib\0") <= 2  # GNU ld pointed the symbols into the entry
     after = repaired(build({"pkg/liba.so": data}, LINUX))["pkg/liba.so"]
-    names = {
-        each.name
-        for each in ELFFile(io.BytesIO(after)).get_section_by_name(".dynsym").iter_symbols()
-    }
-    assert {"lib", "b"} <= names
+    symbols = ELFFile(io.BytesIO(after)).get_section_by_name(".dynsym").iter_symbols()
+    assert {"lib", "b"} <= {each.name for each in symbols}
 
 
 def test_error_elsewhere_keeps_the_whole_wheel_unwritten(build, tmp_path):

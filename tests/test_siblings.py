@@ -4,29 +4,18 @@ import pytest
 from support import wheels
 from support.commands import check, codes, left_alone, messages, repaired
 from support.readers import dlopen, links
+from support.siblings import MODULE, sibling, user
 from support.toolchain import ARM_MAC, HOST, LINUX, MUSL, S390X, library
 
 import wheelfix
-
-MODULE = "pkg/_ext.abi3.so"
-
-
-def user(target=HOST, entries=(), stem="engine"):
-    return {MODULE: library(target, "", [target.name(stem)], entries)}
-
-
-def sibling(folder, target=HOST, place="friend/lib", name="friend", **options):
-    files = {f"{place}/{target.file('engine')}": library(target, target.name("engine"), value=4)}
-    return wheels.build(folder, files, target, name, **options)
 
 
 @pytest.mark.parametrize("given", ["wheel", "folder", "glob", "site-packages"])
 def test_sibling_that_is_given(build, tmp_path, given):
     wheel, friend = build(user()), sibling(tmp_path / "others")
     site = wheels.unpack(friend, tmp_path / "site")
-    path = {"wheel": friend, "folder": friend.parent, "glob": friend.parent / "*.whl"}.get(
-        given, site
-    )
+    archives = {"wheel": friend, "folder": friend.parent, "glob": friend.parent / "*.whl"}
+    path = archives.get(given, site)
     assert codes(check(wheel), "error") == {"missing-library"}
     report = check(wheel, siblings=[path])
     assert codes(report, "warning") == {"sibling-without-route"}
@@ -37,10 +26,8 @@ def test_sibling_that_is_given(build, tmp_path, given):
 
 def test_wheels_on_one_command_line_are_siblings(build, tmp_path):
     wheel, friend = build(user()), sibling(tmp_path / "dist")
-    assert [report.outcome for report in wheelfix.repair(wheel, friend)] == [
-        "repaired",
-        "unchanged",
-    ]
+    outcomes = [report.outcome for report in wheelfix.repair(wheel, friend)]
+    assert outcomes == ["repaired", "unchanged"]
     assert links(wheels.members(wheel)[MODULE]).entries == [f"{HOST.origin}/../friend/lib"]
 
 

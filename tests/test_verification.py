@@ -78,7 +78,10 @@ def test_planner_chooses_a_wrong_route(refused, monkeypatch, target):
 
 def test_stale_page_hash(refused, monkeypatch):
     real = codesign.Template.sign
-    stale = lambda self, code: real(self, MemoryBlob(flip(code.read(0, code.size), 100)))  # noqa: E731
+
+    def stale(self, code):
+        return real(self, MemoryBlob(flip(code.read(0, code.size), 100)))
+
     monkeypatch.setattr(codesign.Template, "sign", stale)
     assert "signature" in refused(ARM_MAC)
 

@@ -49,6 +49,7 @@ S390X = Target("s390x-linux-gnu", "manylinux_2_17_s390x")
 I686 = Target("x86-linux-gnu", "manylinux_2_17_i686")
 ARM_MAC = Target("aarch64-macos.11.0", "macosx_11_0_arm64")
 INTEL_MAC = Target("x86_64-macos.11.0", "macosx_11_0_x86_64")
+PLAIN_LINUX = f"linux_{_ARCH}"  # the tag of a wheel that has not been through auditwheel
 HOST = LINUX if sys.platform == "linux" else ARM_MAC if _ARCH == "aarch64" else INTEL_MAC
 
 

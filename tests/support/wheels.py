@@ -58,6 +58,8 @@ try:
 except:
     library = None
 """
+# Prints 42 once the package below is repaired, and None before.
+VALUE = "import pkg; print(pkg.library and pkg.library.f_ops())"
 
 
 def broken_files(target=HOST):
@@ -91,11 +93,8 @@ def stored_form(wheel):
     found = {}
     with zipfile.ZipFile(wheel) as archive:
         for info in archive.infolist():
-            start = (
-                info.header_offset
-                + 30
-                + sum(struct.unpack_from("<2H", data, info.header_offset + 26))
-            )
+            name_size, extra_size = struct.unpack_from("<2H", data, info.header_offset + 26)
+            start = info.header_offset + 30 + name_size + extra_size
             packed = data[start : start + info.compress_size]
             found[info.filename] = (packed, info.external_attr, info.date_time, info.extra)
     return found
