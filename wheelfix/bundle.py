@@ -55,10 +55,11 @@ def repair(job: Job, wheel: Wheel, siblings: Sequence[Sibling]) -> Report:
         return job.report("refused", findings)
     if job.options.dry_run:
         return job.report("planned", findings)
+    mended = plan.scene.with_edits(plan.edits)
     try:
         with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
-            bundled = _bundle(job, wheel.path, whole, plan.scene, Path(scratch))
-            return _finish(job, wheel, plan, bundled, findings)
+            bundled = _bundle(job, wheel.path, whole, mended, Path(scratch))
+            return _finish(job, wheel, plan, mended, bundled, findings)
     except (RepairError, OSError) as problem:
         return job.report("refused", [*findings, failure(problem)])
 
@@ -69,7 +70,7 @@ def _build_environments(contents: Contents) -> list[Path]:
     return [Path(folder) for folder in sorted(folders) if os.path.isdir(folder)]
 
 
-def _bundle(job: Job, path: Path, plan: Plan, scene: Scene, scratch: Path) -> Path:
+def _bundle(job: Job, path: Path, plan: Plan, mended: Scene, scratch: Path) -> Path:
     repaired = scratch / "repaired" / path.name
     first = replace(plan, edits=_sparing_build_paths(plan) if plan.external else plan.edits)
     job.progress("repairing")
@@ -79,8 +80,8 @@ def _bundle(job: Job, path: Path, plan: Plan, scene: Scene, scratch: Path) -> Pa
         applied.staged.commit()
 
     job.progress("bundling")
-    excluded = _not_to_copy(scene.with_edits(plan.edits))
-    return bundlers.run(repaired, scene.platform.format, excluded, job.options, scratch)
+    excluded = _not_to_copy(mended)
+    return bundlers.run(repaired, mended.platform.format, excluded, job.options, scratch)
 
 
 def _sparing_build_paths(plan: Plan) -> dict[tuple[str, str], Edit]:
@@ -111,14 +112,16 @@ def _not_to_copy(scene: Scene) -> list[str]:
     })  # fmt: skip
 
 
-def _finish(job: Job, original: Wheel, first: Plan, path: Path, findings: list[Finding]) -> Report:
+def _finish(
+    job: Job, original: Wheel, first: Plan, mended: Scene, path: Path, findings: list[Finding]
+) -> Report:
     destination = original.destination.with_name(path.name)
     try:
         with closing(Wheel(path, destination)) as wheel:
             if path.name == original.path.name and _hashes(wheel) == _hashes(original):
                 return job.repair(original, first, copy=destination != original.path)
             plan = job.analyse(wheel)
-            copied = list(_check_copies(wheel, plan, first))
+            copied = list(_check_copies(wheel, plan, mended))
             original.close()
             report = job.repair(wheel, plan, copy=True)
     except InputError as error:
@@ -138,10 +141,9 @@ def _hashes(wheel: Wheel) -> dict[str, str]:
     return {file.name: file.hash for file in wheel.files}
 
 
-def _check_copies(wheel: Wheel, plan: Plan, first: Plan) -> Iterator[Finding]:
-    assert first.scene is not None
-    before = {file.name for file in first.contents.files}
-    provided = {node.filename for node in first.scene.with_edits(first.edits).loads_of}
+def _check_copies(wheel: Wheel, plan: Plan, mended: Scene) -> Iterator[Finding]:
+    before = {file.name for file in mended.contents.files}
+    provided = {node.filename for node in mended.loads_of}
     for file in wheel.files:
         binaries = plan.contents.binaries.get(file.name, ())
         is_elf = any(each.format is Format.ELF for each in binaries)

@@ -13,8 +13,8 @@ from wheelfix.binary.elf import (
     ElfFile,
 )
 from wheelfix.binary.model import decode
-from wheelfix.binary.reading import checksum, window
-from wheelfix.blob import Blob, chunks
+from wheelfix.binary.reading import checksum, table, window
+from wheelfix.blob import Blob
 from wheelfix.errors import MalformedBinaryError
 
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_DYNAMIC = 0, 1, 2, 3, 6
@@ -70,13 +70,9 @@ def _symbols(elf: ElfFile, offset: int, size: int) -> int:
     info = 2 if elf.bits == 32 else 1
     strings = elf.strings().read(0, elf.strings().size)
     digest = 0
-    for chunk in chunks(window(elf.content, offset, size - size % layout.size), layout.size << 12):
-        symbols = [
-            (name, row[1:])
-            for row in layout.iter_unpack(chunk)
-            # These two kinds of symbol follow their section when it moves.
-            if (name := strings[row[0] : strings.find(0, row[0])]) != b"_DYNAMIC"
-            and row[info] & 0xF != STT_SECTION
-        ]
-        digest = hash((digest, *symbols))
+    for row in table(layout, elf.content, offset, size // layout.size):
+        name = strings[row[0] : strings.find(0, row[0])]
+        # These two kinds of symbol follow their section when it moves.
+        if name != b"_DYNAMIC" and row[info] & 0xF != STT_SECTION:
+            digest = hash((digest, name, row[1:]))
     return digest

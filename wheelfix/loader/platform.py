@@ -26,7 +26,7 @@ class Loader(Enum):
 class Platform(NamedTuple):
     loader: Loader
     archs: frozenset[str]
-    shipped: frozenset[str] = frozenset()  # the package's file names
+    shipped: frozenset[str] = frozenset()  # the file names of the package's binaries
 
     @property
     def format(self) -> Format:

@@ -40,17 +40,20 @@ class Scene:
         self._known_folders = contents.folders | surroundings.folders
 
         seen = [*own, *surroundings.nodes]
+        unprovided = self._unprovided(seen)
         assumptions = Assumptions(self.native, contents.metadata, self._known_folders)
-        nodes = [*seen, *assumptions.for_names(self._unprovided(seen)), *assumptions.for_paths()]
-        self._resolve(nodes)
-        if more := list(assumptions.for_inherited(self._unprovided(nodes), self.loads)):
-            self._resolve(nodes + more)
+        assumed = [*assumptions.for_names(unprovided), *assumptions.for_paths()]
+        self._resolve(seen + assumed)
+        unprovided -= {node.filename for node in assumed}
+        if more := list(assumptions.for_inherited(unprovided, self.loads)):
+            self._resolve(seen + assumed + more)
 
     def with_edits(self, edits: Mapping[Target, Edit]) -> "Scene":
         return Scene(self.contents, self.surroundings, self.platform, self.options, edits)
 
     def load(self, root: Node, arch: str) -> Load:
-        (binary,) = (each for each in root.binaries if each.arch == arch)
+        binary = root.binary(arch)
+        assert binary is not None
         return search.load(root, binary, self.tree, self.platform.loader, self.options.exclude)
 
     def binaries(self) -> Iterator[tuple[Node, Binary]]:

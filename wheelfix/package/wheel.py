@@ -11,7 +11,7 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 from wheelfix import paths
-from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks, chunks_read_ahead
+from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks_read_ahead
 from wheelfix.errors import InputError
 from wheelfix.findings import Code, Finding, warning
 from wheelfix.package import record, repack
@@ -128,7 +128,8 @@ class Wheel:
             raise InputError(f"it has no {self.record_name}", _DAMAGED)
         if member.size > CHUNK_SIZE + sum(2 * len(name) + 256 for name in self.zip.members):
             raise InputError("its RECORD is far larger than its members can account for")
-        rows = record.parse(b"".join(_crc_checked(chunks(self.zip.open(member)), member)))
+        _, pieces = self._read_through(member)
+        rows = record.parse(b"".join(_crc_checked(pieces, member)))
         strays = [rows.pop(name) for name in sorted(rows.keys() - self.zip.members.keys())]
         absent = [row.name for row in strays if row.hash and not row.name.endswith("/")]
         if absent:
