@@ -105,7 +105,7 @@ def test_build_tag(tmp_path):
     repaired(wheel)
 
 
-def test_more_than_65535_members(build, tmp_path):
+def test_more_than_65535_members(build):
     wheel = build(wheels.broken_files() | {f"pkg/{index}": "" for index in range(66_000)})
     assert repair(wheel).outcome == "repaired"
     assert len(wheels.members(wheel)) == 66_007

@@ -100,6 +100,20 @@ def test_siblings_private_copy_does_not_stand_in_the_way(build, tmp_path):
 
 
 @linux_only
+def test_second_copy_of_a_shipped_library_is_refused(build, tmp_path):
+    folder = build_folder(tmp_path, LINUX)
+    # The external library finds the build's copy of ours, so auditwheel takes that too.
+    external = library(LINUX, "libexternal.so", ["libown.so"], [str(folder)])
+    (folder / "libexternal.so").write_bytes(external)
+    files = {
+        MODULE: extension("_ext", ["libexternal.so"], [folder]),
+        "pkg/lib/libown.so": library(LINUX, "libown.so"),
+    }
+    report = left_alone(build(files, PLAIN_LINUX), 1, bundle=True)
+    assert "a second copy of libown.so" in messages(report)
+
+
+@linux_only
 def test_library_that_this_machine_lacks(build):
     wheel = build({MODULE: extension("_ext", ["libgone.so"])}, PLAIN_LINUX)
     report = left_alone(wheel, 1, bundle=True)

@@ -5,7 +5,7 @@ import struct
 import pytest
 from support import wheels
 from support.commands import check, codes, left_alone, messages, repaired
-from support.toolchain import ARM_MAC, INTEL_MAC, LINUX, MUSL, S390X, Target, library
+from support.toolchain import ARM_MAC, INTEL_MAC, LINUX, MUSL, PLAIN_LINUX, S390X, Target, library
 
 
 def needy(target, *needs):
@@ -66,5 +66,5 @@ def test_shipped_library_that_happens_to_be_called_libc(build):
 
 def test_plain_linux_tag_takes_its_libc_from_the_binaries(build):
     data = library(MUSL, "", ["libc.musl-x86_64.so.1", "libstdc++.so.6"])
-    wheel = build({"pkg/a.so": data}, "linux_" + MUSL.triple.partition("-")[0])
+    wheel = build({"pkg/a.so": data}, PLAIN_LINUX)
     assert codes(check(wheel)) == {"missing-library"}

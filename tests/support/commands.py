@@ -91,8 +91,8 @@ class Venv:
     path: Path
 
     @classmethod
-    def create(cls, path, *flags, python=sys.executable):
-        run(python, "-m", "venv", *(flags or ["--without-pip"]), path)
+    def create(cls, path, *flags):
+        run(sys.executable, "-m", "venv", *(flags or ["--without-pip"]), path)
         return cls(path)
 
     @property
