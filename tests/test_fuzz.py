@@ -20,7 +20,7 @@ from support.handlers import INIT, LEFT_ALONE, NAME, SWALLOWING
 from support.toolchain import ARM_MAC, HOST, INTEL_MAC, LINUX, S390X, fat
 
 from wheelfix.blob import CHUNK_SIZE, MemoryBlob
-from wheelfix.package.zipread import ZipReader
+from wheelfix.package.zip.read import ZipReader
 
 EXTREMES = [
     b"\0",

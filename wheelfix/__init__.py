@@ -4,8 +4,8 @@ The names in `__all__` are the whole public API. Every submodule is private.
 """
 
 import os
+from collections.abc import Iterable
 
-from wheelfix import session as _session
 from wheelfix.errors import WheelfixError
 from wheelfix.findings import Finding
 from wheelfix.options import Options
@@ -20,9 +20,18 @@ def check(*targets: str | os.PathLike[str], options: Options | None = None) -> l
 
     A target that cannot be read gets a report that says so. Bad options raise `WheelfixError`.
     """
-    return _session.run(targets, options or Options(), write=False)
+    return _run(targets, options, write=False)
 
 
 def repair(*targets: str | os.PathLike[str], options: Options | None = None) -> list[Report]:
     """Like `check`, and also write each result that verifies."""
-    return _session.run(targets, options or Options(), write=True)
+    return _run(targets, options, write=True)
+
+
+def _run(
+    targets: Iterable[str | os.PathLike[str]], options: Options | None, *, write: bool
+) -> list[Report]:
+    # Imported late, so that `wheelfix --help` and the hook need not load the whole program.
+    from wheelfix.run import session
+
+    return [result.report for result in session.run(targets, options or Options(), write=write)]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +11,8 @@ CHUNK_SIZE = 1 << 20
 
 
 class Blob(Protocol):
+    """Content of a known size that can be read at any offset."""
+
     size: int
 
     def read(self, offset: int, size: int) -> bytes:
@@ -18,6 +20,8 @@ class Blob(Protocol):
 
 
 class MemoryBlob:
+    """Bytes that are in memory."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.size = len(data)
@@ -27,6 +31,8 @@ class MemoryBlob:
 
 
 class FileBlob:
+    """A file on disk, which is open only during a read."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self.size = path.stat().st_size
@@ -68,25 +74,28 @@ class Joined:
 
 
 def chunks(blob: Blob, chunk_size: int = CHUNK_SIZE) -> Iterator[bytes]:
+    """The whole content, in order."""
     for offset in range(0, blob.size, chunk_size):
         yield blob.read(offset, chunk_size)
 
 
-def chunks_read_ahead(blob: Blob) -> Iterator[bytes]:
+def chunks_read_ahead(blob: Blob, pool: Executor) -> Iterator[bytes]:
     """Like `chunks`, with each read (and so its inflating) overlapping the use of the last."""
-    with ThreadPoolExecutor(1) as reader:
-        pending = reader.submit(blob.read, 0, CHUNK_SIZE)
-        for offset in range(0, blob.size, CHUNK_SIZE):
-            chunk = pending.result()
-            pending = reader.submit(blob.read, offset + CHUNK_SIZE, CHUNK_SIZE)
-            yield chunk
+    pending = pool.submit(blob.read, 0, CHUNK_SIZE)
+    for next_offset in range(CHUNK_SIZE, blob.size, CHUNK_SIZE):
+        chunk = pending.result()
+        pending = pool.submit(blob.read, next_offset, CHUNK_SIZE)
+        yield chunk
+    yield pending.result()
 
 
 def equal(one: Blob, other: Blob) -> bool:
+    """Whether two blobs hold the same bytes."""
     return one.size == other.size and all(map(bytes.__eq__, chunks(one), chunks(other)))
 
 
 def contains(blob: Blob, needle: bytes) -> bool:
+    """Whether the bytes occur anywhere in the blob."""
     return any(
         needle in blob.read(offset, CHUNK_SIZE + len(needle))
         for offset in range(0, blob.size, CHUNK_SIZE)
@@ -94,5 +103,6 @@ def contains(blob: Blob, needle: bytes) -> bool:
 
 
 def save(blob: Blob, path: Path) -> None:
+    """Write the content to a file."""
     with path.open("wb") as file:
         file.writelines(chunks(blob))

@@ -18,7 +18,7 @@ class InputError(WheelfixError):
 
 
 class MalformedBinaryError(WheelfixError):
-    """A file starts like ELF or Mach-O and does not go on like one."""
+    """A file starts like a binary and does not go on like one."""
 
 
 class RepairError(WheelfixError):

@@ -9,6 +9,8 @@ StrPath = str | os.PathLike[str]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
+    """The settings of one run. docs/reference.md describes each."""
+
     installed: bool = False
     python: StrPath | None = None
     wheel_dir: StrPath | None = None
@@ -18,7 +20,7 @@ class Options:
 
     exclude: Sequence[str] = ()
     siblings: Sequence[StrPath] = ()  # --with
-    add_rpath: Sequence[str] = ()  # each GLOB=ENTRY
+    add_rpath: Sequence[str] = ()  # each GLOB=RPATH
     keep_rpath: Sequence[str] = ()
     replace_signature: bool = False
 

@@ -7,6 +7,7 @@ the user's machine, outside it.
 import posixpath
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 SITE = "lib/python3/site-packages"
 
@@ -18,18 +19,27 @@ _LIBRARY_NAME = re.compile(r"\.(so(\.[^/]*)?|dylib|dll|pyd)$|\.framework/(.*/)?[
 
 
 def looks_like_library(path: str) -> bool:
+    """Whether a file is named like a library or an extension module."""
     return _LIBRARY_NAME.search(path) is not None
 
 
+def matches_any(text: str, globs: Iterable[str]) -> bool:
+    """Whether one of the globs matches the whole text, case and all."""
+    return any(fnmatchcase(text, glob) for glob in globs)
+
+
 def basename(path: str) -> str:
+    """The file's own name."""
     return path.rpartition("/")[2]
 
 
 def folder_of(path: str) -> str:
+    """The folder that holds a file, which is empty for the prefix itself."""
     return path.rpartition("/")[0]
 
 
 def with_ancestors(folders: Iterable[str]) -> frozenset[str]:
+    """The folders, and every folder above them."""
     found: set[str] = set()
     for folder in folders:
         while folder not in found:
@@ -39,7 +49,10 @@ def with_ancestors(folders: Iterable[str]) -> frozenset[str]:
 
 
 def join(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
+    """The path of `name` in `folder`."""
+    if not folder:
+        return name
+    return f"{folder}/{name}"
 
 
 def unversioned(path: str) -> str:
@@ -54,12 +67,15 @@ def normalise(path: str) -> str:
 
 def in_site(path: str) -> str | None:
     """The path relative to site-packages, if it lies below."""
-    return path[len(SITE) + 1 :] if path.startswith(f"{SITE}/") else None
+    if path.startswith(f"{SITE}/"):
+        return path[len(SITE) + 1 :]
+    return None
 
 
 def steps(start: str, target: str) -> tuple[int, list[str]]:
     """How far to go up from the folder `start`, and which folders to enter, to reach `target`."""
-    here, there = (path.split("/") if path else [] for path in (start, target))
+    here = list(filter(None, start.split("/")))
+    there = list(filter(None, target.split("/")))
     shared = len(posixpath.commonprefix([here, there]))
     return len(here) - shared, there[shared:]
 
@@ -76,6 +92,7 @@ def library_stem(name: str) -> str:
 
 
 def display(path: str) -> str:
+    """The path as a report shows it."""
     if path.startswith("/"):
         return path
     if path == SITE:

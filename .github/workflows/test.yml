@@ -13,6 +13,8 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the compatibility tests run earlier releases
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

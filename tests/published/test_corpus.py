@@ -10,7 +10,17 @@ import pytest
 from installer.sources import WheelFile
 from published import ROWS, fetch
 from support import signatures, wheels
-from support.commands import Venv, check, codes, left_alone, messages, otool, repaired, run
+from support.commands import (
+    Venv,
+    check,
+    codes,
+    left_alone,
+    messages,
+    otool,
+    repaired,
+    run,
+    subjects,
+)
 from support.readers import all_links, is_binary, links
 
 pytestmark = pytest.mark.published
@@ -40,8 +50,8 @@ def mended(wheel, **options):
     for name in filter(lambda name: is_binary(after[name]), changed):
         assert after[name].startswith(b"\x7fELF") or signatures.faults(after[name]) == []
         for each in all_links(after[name]):
-            assert not any(map(BUILD_MACHINE.match, each.entries)), name
-            assert len(set(each.entries)) == len(each.entries)
+            assert not any(map(BUILD_MACHINE.match, each.rpaths)), name
+            assert len(set(each.rpaths)) == len(each.rpaths)
 
     scratch = wheel.parent / "accepted"
     row = ROWS[wheel.name]
@@ -66,7 +76,7 @@ def executorch(*versions):
 
 
 @pytest.mark.parametrize("name", [n for n in executorch("0.6", "1.0", "1.4") if "win_" not in n])
-def test_executorch_with_the_misspelt_entry(published, name):
+def test_executorch_with_the_misspelt_rpath(published, name):
     wheel = published(name)
     report = check(wheel)
     assert report.exit_code == 1
@@ -74,11 +84,11 @@ def test_executorch_with_the_misspelt_entry(published, name):
     changed = mended(wheel)
     assert [each for each in changed if not is_binary(changed[each])] == [HANDLER]
     origin = "@loader_path" if "macosx" in name else "$ORIGIN"
-    assert links(only(changed, "libquantized_ops")).entries == [
+    assert links(only(changed, "libquantized_ops")).rpaths == [
         f"{origin}/../../extension/pybindings",
         f"{origin}/../../../torch/lib",
     ]
-    assert f"{origin}/../../pybindings" in links(only(changed, "libcustom_ops")).entries
+    assert f"{origin}/../../pybindings" in links(only(changed, "libcustom_ops")).rpaths
     binaries = filter(is_binary, wheels.members(wheel).values())
     assert not any("libpython" in need for data in binaries for need in links(data).needs)
     assert not check(wheel).findings
@@ -136,8 +146,8 @@ def test_executorch_on_a_statically_linked_python(published, tmp_path):
 
 def test_networkit(published):
     changed = mended(published("networkit-*"))
-    entries = [links(data).entries for data in changed.values()]
-    assert entries == [["$ORIGIN/../networkit.libs", "$ORIGIN/.."]] * 31
+    rpaths = [links(data).rpaths for data in changed.values()]
+    assert rpaths == [["$ORIGIN/../networkit.libs", "$ORIGIN/.."]] * 31
 
 
 @on_x86_linux
@@ -154,32 +164,32 @@ def test_networkit_builds_a_graph(published, venv):
 
 def test_torchcodec(published):
     wheel = published("torchcodec-*")
-    assert "libavcodec.so.58" in messages(left_alone(wheel, 1))
+    assert "libavcodec.so.58" in subjects(left_alone(wheel, 1), "missing-library")
     changed = mended(wheel, exclude=["libav*", "libsw*"])
     assert len(changed) == 15
     for name, data in changed.items():
         own = [] if "_core" in name else ["$ORIGIN"]
-        assert links(data).entries == [*own, "$ORIGIN/../torch/lib"]
+        assert links(data).rpaths == [*own, "$ORIGIN/../torch/lib"]
 
 
 def test_torchvision_for_linux(published):
     after = links(mended(published("torchvision-0.28*"))["torchvision/_C.so"])
     assert "libcudart.so.13" in after.needs
-    assert after.entries == ["$ORIGIN/../torch/lib", "$ORIGIN/../nvidia/cu13/lib"]
+    assert after.rpaths == ["$ORIGIN/../torch/lib", "$ORIGIN/../nvidia/cu13/lib"]
 
 
 def test_torchvision_for_macos(published):
     wheel = published("torchvision-0.11*")
     report = left_alone(wheel, 1)
     assert "duplicate-path" in codes(report)
-    assert "libpng16.16.dylib and @rpath/libjpeg.9.dylib" in messages(report)
+    assert subjects(report, "missing-library") == {"libpng16.16.dylib", "libjpeg.9.dylib"}
     changed = mended(wheel, exclude=["libpng*", "libjpeg*"])
-    assert links(changed["torchvision/image.so"]).entries == ["@loader_path/../torch/lib"]
+    assert links(changed["torchvision/image.so"]).rpaths == ["@loader_path/../torch/lib"]
 
 
 def test_nvrtc(published):
     changed = mended(published("nvidia_cuda_nvrtc*"))
-    assert [(links(d).tag, links(d).entries) for d in changed.values()] == [
+    assert [(links(d).tag, links(d).rpaths) for d in changed.values()] == [
         ("DT_RUNPATH", ["$ORIGIN"])
     ] * 2
 
@@ -196,7 +206,7 @@ def test_cbcbox(published):
 def test_opensim(published):
     wheel = published("opensim-*")
     changed = mended(wheel)
-    plugins = [links(data).entries for name, data in changed.items() if "libcasadi_" in name]
+    plugins = [links(data).rpaths for name, data in changed.items() if "libcasadi_" in name]
     assert plugins == [["@loader_path"]] * 54
     assert (
         "@loader_path/libgfortran.5.dylib" in links(changed["opensim/libcoinmumps.3.dylib"]).needs
@@ -207,23 +217,24 @@ def test_opensim(published):
 
 def test_proxsuite(published):
     after = links(only(mended(published("proxsuite-*")), "pywrap"))
-    assert (after.needs, after.entries) == (["/usr/lib/libc++.1.dylib"], [])
+    assert (after.needs, after.rpaths) == (["/usr/lib/libc++.1.dylib"], [])
 
 
 def test_xrootd(published):
     wheel = published("xrootd-*")
     left_alone(wheel)
     changed = mended(wheel, add_rpath=["libXrdUtils*=@loader_path"])
-    assert {tuple(links(data).entries) for data in changed.values()} == {("@loader_path",)}
+    assert {tuple(links(data).rpaths) for data in changed.values()} == {("@loader_path",)}
 
 
 def test_litert(published):
-    assert "libpywrap_litert_common.dylib" in messages(left_alone(published("ai_edge_litert-*"), 1))
+    report = left_alone(published("ai_edge_litert-*"), 1)
+    assert subjects(report, "missing-library") == {"libpywrap_litert_common.dylib"}
 
 
 def test_pillow_for_macos(published):
     (data,) = mended(published("pillow-*macosx*")).values()
-    assert links(data).entries == []
+    assert links(data).rpaths == []
     assert b"/DLC/PIL/.dylibs/libjpeg" in data
 
 

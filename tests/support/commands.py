@@ -61,6 +61,10 @@ def codes(report, severity=None):
     return {each.code for each in report.findings if severity in (None, each.severity)}
 
 
+def subjects(report, code):
+    return {name for each in report.findings if each.code == code for name in each.subjects}
+
+
 def messages(report):
     return "\n".join(f"{each.message} {each.advice}" for each in report.findings)
 

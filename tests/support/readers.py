@@ -18,7 +18,7 @@ _NEEDS = (mach_o.LC_LOAD_DYLIB, mach_o.LC_LOAD_WEAK_DYLIB, mach_o.LC_REEXPORT_DY
 @dataclass
 class Links:
     needs: list = field(default_factory=list)
-    entries: list = field(default_factory=list)
+    rpaths: list = field(default_factory=list)
     tag: str = ""  # DT_RPATH or DT_RUNPATH
 
 
@@ -45,7 +45,7 @@ def _elf_links(data):
                 found.needs.append(tag.needed)
             elif tag["d_tag"] in ("DT_RPATH", "DT_RUNPATH"):
                 text = tag.rpath if tag["d_tag"] == "DT_RPATH" else tag.runpath
-                found.entries, found.tag = text.split(":") if text else [], tag["d_tag"]
+                found.rpaths, found.tag = text.split(":") if text else [], tag["d_tag"]
     return found
 
 
@@ -53,7 +53,7 @@ def _macho_links(header):
     found = Links()
     for command, _, data in header.commands:
         if command.cmd == mach_o.LC_RPATH:
-            found.entries.append(data.partition(b"\0")[0].decode())
+            found.rpaths.append(data.partition(b"\0")[0].decode())
         elif command.cmd in _NEEDS and not data.startswith(b"/usr/lib/libSystem"):
             found.needs.append(data.partition(b"\0")[0].decode())
     return found

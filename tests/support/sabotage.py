@@ -22,6 +22,6 @@ sys.exit(main(sys.argv[3:]))
 """
 
 
-def sabotaged(number, step, *arguments, scratch):
+def sabotaged(number, step, *arguments, scratch, cwd=None):
     command = [sys.executable, "-B", "-c", SABOTEUR, int(number), step, *arguments]
-    return run(*command, status=None, env={"TMPDIR": str(scratch)})
+    return run(*command, status=None, env={"TMPDIR": str(scratch)}, cwd=cwd)

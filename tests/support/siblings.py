@@ -6,8 +6,8 @@ from support.toolchain import HOST, library
 MODULE = "pkg/_ext.abi3.so"
 
 
-def user(target=HOST, entries=(), stem="engine"):
-    return {MODULE: library(target, "", [target.name(stem)], entries)}
+def user(target=HOST, rpaths=(), stem="engine"):
+    return {MODULE: library(target, "", [target.name(stem)], rpaths)}
 
 
 def sibling(folder, target=HOST, place="friend/lib", name="friend", **options):

@@ -63,13 +63,13 @@ VALUE = "import pkg; print(pkg.library and pkg.library.f_ops())"
 
 
 def broken_files(target=HOST):
-    """The fault that wheelfix began with: a misspelt entry, and a handler that hides it."""
-    entries = [f"{target.origin}/../extensions/core", "/home/builder/work/out"]
+    """The fault that wheelfix began with: a misspelt rpath, and a handler that hides it."""
+    rpaths = [f"{target.origin}/../extensions/core", "/home/builder/work/out"]
     return {
         "pkg/__init__.py": LOADER.format(target.file("ops")),
         "pkg/data.txt": "untouched\n" * 100,
         f"pkg/ops/{target.file('ops')}": library(
-            target, target.name("ops"), [target.name("core")], entries
+            target, target.name("ops"), [target.name("core")], rpaths
         ),
         f"pkg/extension/core/{target.file('core')}": library(target, target.name("core"), value=41),
     }

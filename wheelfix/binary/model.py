@@ -1,72 +1,57 @@
-"""One model for ELF and Mach-O, and edits to it as data."""
+"""What all binary formats have in common, and edits to it as data."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
-
-
-class Format(Enum):
-    ELF = "ELF"
-    MACHO = "Mach-O"
-
-    @property
-    def origin(self) -> str:
-        """The loader's word for the folder that a file lies in."""
-        return "$ORIGIN" if self is Format.ELF else "@loader_path"
+from typing import ClassVar, NamedTuple
 
 
 class Kind(Enum):
+    """How a binary can be loaded."""
+
     LIBRARY = "library"
-    PLUGIN = "plugin"  # a Mach-O bundle: dlopen takes it, a load command does not
+    PLUGIN = "plugin"  # it can be opened by its path, but cannot serve a need
     EXECUTABLE = "executable"
 
 
-class Signer(Enum):
-    NOBODY = "nobody"
-    AD_HOC = "ad hoc"
-    IDENTITY = "Developer ID"
+class Machine(NamedTuple):
+    """A format and an architecture. Only binaries for one machine can be linked together."""
+
+    format: str
+    arch: str
 
 
 class Need(NamedTuple):
+    """A library that a binary asks the loader for."""
+
     name: str
-    weak: bool = False
-    versioned: bool = False  # symbol versions are required of it
+    weak: bool = False  # the binary loads without it
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Binary:
-    """An ELF file, or one slice of a Mach-O file."""
+class BinaryId(NamedTuple):
+    """One binary of a package: a file's name, and an architecture within that file."""
 
-    format: Format
+    file: str
     arch: str
-    kind: Kind
-    soname: str  # SONAME or install name, and empty without one
-    needs: tuple[Need, ...]
-    entries: tuple[str, ...]  # the search path
-    is_module: bool  # a Python extension module
-    other_system: str = ""  # the operating system, where it is not Linux or macOS
-    runpath: bool = False  # ELF: the entries are DT_RUNPATH, not DT_RPATH
-    signer: Signer = Signer.NOBODY
-    signature_valid: bool = True
-    fragile: str = ""  # why an edit would do harm
-    room: int = 0  # Mach-O: bytes that the load commands can grow by
 
-    @property
-    def must_be_signed(self) -> bool:
-        return self.format is Format.MACHO and self.arch.startswith("arm64")
+
+class Overflow(NamedTuple):
+    """By how many bytes an edit does not fit, and how to build the file with more room."""
+
+    size: int
+    advice: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Edit:
-    """Changes to one binary. Any edit, even an empty one, drops repeated entries and re-signs."""
+    """Changes to one binary. Any edit, even an empty one, drops repeated rpaths and re-signs."""
 
-    remove: tuple[str, ...] = ()
-    pin: tuple[str, ...] = ()  # entries that go before the added ones
-    add: tuple[str, ...] = ()
-    rename: tuple[tuple[str, str], ...] = ()
+    remove: tuple[str, ...] = ()  # rpaths
+    pin: tuple[str, ...] = ()  # rpaths that go before the added ones
+    add: tuple[str, ...] = ()  # rpaths
+    rename: tuple[tuple[str, str], ...] = ()  # needs
     drop: tuple[str, ...] = ()  # needs
-    keep_empty_runpath: bool = False  # even an empty DT_RUNPATH shuts out inherited paths
+    stay_isolated: bool = False  # go on shutting out inherited rpaths, even with none of its own
 
     def __or__(self, other: "Edit") -> "Edit":
         return Edit(
@@ -75,62 +60,63 @@ class Edit:
             add=self.add + other.add,
             rename=self.rename + other.rename,
             drop=self.drop + other.drop,
-            keep_empty_runpath=self.keep_empty_runpath or other.keep_empty_runpath,
+            stay_isolated=self.stay_isolated or other.stay_isolated,
         )
 
-    def apply(self, binary: Binary) -> Binary:
-        # New entries go last, so that what was found before is still found first.
-        kept = [entry for entry in binary.entries if entry not in self.remove]
-        entries = tuple(dict.fromkeys([*kept, *self.pin, *self.add]))
-        needs = tuple(need for need in self._renamed(binary) if need.name not in self.drop)
-        keeps_tag = bool(entries) or self.keep_empty_runpath or not binary.entries
-        edited = replace(binary, entries=entries, needs=needs, runpath=binary.runpath and keeps_tag)
-        if binary.format is Format.ELF:
-            return edited
-        signed = binary.signer is not Signer.NOBODY or binary.must_be_signed
-        return replace(
-            edited,
-            signer=Signer.AD_HOC if signed else Signer.NOBODY,
-            signature_valid=True,
-            room=binary.room + _command_bytes(binary) - _command_bytes(edited),
-        )
-
-    def _renamed(self, binary: Binary) -> Iterator[Need]:
-        renamed = dict(self.rename)
-        taken = {need.name for need in binary.needs} - renamed.keys()
-        for need in binary.needs:
-            name = renamed.get(need.name, need.name)
-            # dyld rejects two commands with one name, so a second one is spelt differently.
-            while binary.format is Format.MACHO and need.name in renamed and name in taken:
-                name = "/./".join(name.rsplit("/", 1))
-            taken.add(name)
-            yield need._replace(name=name)
+    def new_rpaths(self, old: tuple[str, ...]) -> tuple[str, ...]:
+        """The rpaths after this edit. New ones go last, so what was found is still found first."""
+        kept = [rpath for rpath in old if rpath not in self.remove]
+        return tuple(dict.fromkeys([*kept, *self.pin, *self.add]))
 
     def describe(self) -> tuple[str, ...]:
-        removed = ", ".join(entry or "''" for entry in self.remove)
-        noun = "entry" if len(self.remove) == 1 else "entries"
-        return (
-            *([f"remove the {noun} {removed}"] if self.remove else []),
-            *(f"add the entry {entry}" for entry in self.pin + self.add),
-            *(f"rewrite the need {old} to {new}" for old, new in self.rename),
-            *(f"drop the need {name}" for name in self.drop),
-        )
+        """A phrase for each change."""
+        phrases = []
+        removed = ", ".join(rpath or "''" for rpath in self.remove)
+        if len(self.remove) == 1:
+            phrases.append(f"remove the rpath {removed}")
+        elif self.remove:
+            phrases.append(f"remove the rpaths {removed}")
+        for rpath in self.pin + self.add:
+            phrases.append(f"add the rpath {rpath}")
+        for old, new in self.rename:
+            phrases.append(f"rewrite the dependency {old} to {new}")
+        for name in self.drop:
+            phrases.append(f"drop the dependency {name}")
+        return tuple(phrases)
 
 
-def _command_bytes(binary: Binary) -> int:
-    """The size of the Mach-O load commands that hold the binary's entries and needs."""
-    sizes = [12 + len(encode(entry)) for entry in binary.entries]
-    sizes += [24 + len(encode(need.name)) for need in binary.needs]
-    return sum(round_up(size + 1, 8) for size in sizes)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Binary(ABC):
+    """The code for one architecture in one file. Each format adds its own fields in a subclass."""
 
+    format: ClassVar[str]
 
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    arch: str
+    kind: Kind
+    soname: str  # the name that it gives itself, and empty without one
+    needs: tuple[Need, ...]
+    rpaths: tuple[str, ...]
+    is_module: bool  # a Python extension module
+    other_system: str = ""  # the operating system, where it is not the format's usual one
 
+    @property
+    def machine(self) -> Machine:
+        """The format and the architecture."""
+        return Machine(self.format, self.arch)
 
-def decode(text: bytes) -> str:
-    return text.decode("utf-8", "surrogateescape")
+    @abstractmethod
+    def edited(self, edit: Edit) -> "Binary":
+        """The binary as it will read once the edit is made."""
 
+    @abstractmethod
+    def why_not_editable(self, *, may_replace_signature: bool) -> str:
+        """The harm that any edit would do, as a sentence, or an empty string."""
 
-def encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+    @abstractmethod
+    def overflow(self, edit: Edit) -> Overflow | None:
+        """How much room the edit lacks, or None if it fits."""
+
+    @property
+    @abstractmethod
+    def has_broken_signature(self) -> bool:
+        """Whether it carries a signature that does not match its content."""

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from wheelfix.errors import UsageError
 from wheelfix.package import atomic
-from wheelfix.package.base import canonical
 from wheelfix.package.environment import Environment, inspect
 
 DEFAULT_NAMES = ("executorch",)
@@ -50,7 +51,7 @@ def _install(environment: Environment, names: Sequence[str]) -> None:
             "Activate a virtual environment, or name one with --python.",
         )
     site = environment.purelib
-    watched = {*_read_settings(site).get("names", ()), *map(canonical, names)}
+    watched = {*_read_settings(site).get("names", ()), *map(canonicalize_name, names)}
     settings = {"version": SETTINGS_VERSION, "names": sorted(watched), "python": sys.executable}
     atomic.write(site / _SETTINGS, json.dumps(settings, indent=2).encode())
     atomic.write(site / f"{_MODULE}.py", Path(__file__).with_name("startup.py").read_bytes())

@@ -25,11 +25,13 @@ def temporary_beside(destination: Path) -> Iterator[Path]:
 
 
 def sync(path: Path) -> None:
+    """Wait until the file's content is on the disk."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:
+    """Wait until a rename in the folder is on the disk."""
     # Windows and some network file systems cannot sync a folder.
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
@@ -39,8 +41,9 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def copy_permissions(source: Path, target: Path) -> None:
-    status = source.stat()
+def copy_permissions(original: Path, target: Path) -> None:
+    """Give `target` the mode of `original`, and if possible its owner."""
+    status = original.stat()
     if hasattr(os, "chown"):
         with suppress(OSError):  # only root may give a file away
             os.chown(target, status.st_uid, status.st_gid)
@@ -48,6 +51,7 @@ def copy_permissions(source: Path, target: Path) -> None:
 
 
 def replace(written: Path, destination: Path) -> None:
+    """Rename a finished file over another, whose permissions it takes."""
     sync(written)
     if destination.exists():
         copy_permissions(destination, written)
@@ -56,6 +60,7 @@ def replace(written: Path, destination: Path) -> None:
 
 
 def write(destination: Path, content: Blob | bytes) -> None:
+    """Make or replace a file, all at once."""
     with temporary_beside(destination) as path:
         save(MemoryBlob(content) if isinstance(content, bytes) else content, path)
         replace(path, destination)

@@ -1,8 +1,7 @@
 """What wheels and installed distributions have in common."""
 
-import itertools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -10,9 +9,12 @@ from typing import NamedTuple, Protocol
 
 from wheelfix.blob import Blob
 from wheelfix.findings import Finding
+from wheelfix.package.metadata import Metadata
 
 
 class File(NamedTuple):
+    """One file of a package."""
+
     name: str  # as the package lists it
     path: str  # its install path
     scheme: str
@@ -21,31 +23,21 @@ class File(NamedTuple):
     executable: bool
 
 
-class Metadata(NamedTuple):
-    name: str
-    tags: frozenset[str]
-    requires: frozenset[str]
-    always_requires: frozenset[str]  # without any extra
-
-    @classmethod
-    def parse(cls, name: str, tags: frozenset[str], document: bytes) -> "Metadata":
-        """`document` is the file METADATA."""
-        lines = header_values(document, "Requires-Dist")
-        always = [line for line in lines if not re.search(r";.*\bextra\b", line)]
-        return cls(name, tags, _projects(lines), _projects(always))
-
-
 class Package(Protocol):
-    @property
-    def metadata(self) -> Metadata: ...
+    """A wheel or an installed distribution, open for reading."""
 
     @property
-    def files(self) -> Sequence[File]: ...
+    def metadata(self) -> Metadata:
+        """Its name, tags and requirements."""
+
+    @property
+    def files(self) -> Sequence[File]:
+        """Its files, in its own order."""
 
     def open(self, file: File) -> Blob:
         """The file's content, unchecked."""
 
-    def open_checked(self, file: File) -> Blob:
+    def open_checked(self, file: File, pool: Executor) -> Blob:
         """The file's content. Raises InputError if the package is damaged there."""
 
     def findings(self) -> list[Finding]:
@@ -55,21 +47,33 @@ class Package(Protocol):
         """The files that sign RECORD, which any change would void."""
 
     def why_not_editable(self, name: str) -> str:
-        """The reason that this file must be left alone, or an empty string."""
+        """The reason that this file must be left alone or cannot be made, or an empty string."""
+
+
+class WritablePackage(Package, Protocol):
+    """A package that knows where its repaired form belongs."""
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether that is where it lies now, so that a healthy package need not be written."""
 
     def draft(self, pool: Executor) -> AbstractContextManager["Draft"]:
         """A place to gather changes. Leaving the context discards what was not committed."""
 
 
 class Draft(Protocol):
-    def replace(self, name: str, content: Blob) -> None:
-        """Take a file's new content, which need not outlive the call. Any thread may call."""
+    """Changes to a package that are being gathered."""
+
+    def write(self, name: str, content: Blob, *, make_executable: bool = False) -> None:
+        """Take a new or changed file. The content need not outlive the call, on any thread."""
 
     def stage(self, removed: Collection[str]) -> "Staged":
         """Write the changed package aside."""
 
 
 class Staged(Protocol):
+    """A changed package that is on disk, but not yet in its place."""
+
     @property
     def package(self) -> Package:
         """What was written, read back from disk."""
@@ -82,35 +86,8 @@ class Staged(Protocol):
         """Put it in place, and say where."""
 
 
-def canonical(name: str) -> str:
-    """A project's name as the packaging specifications normalise it."""
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def project_of(dist_info: str) -> str:
-    return canonical(dist_info.removesuffix(".dist-info").rsplit("-", 1)[0])
-
-
-def expand_tags(tags: Iterable[str]) -> frozenset[str]:
-    """`py2-none-any` and `py3-none-any` for `py2.py3-none-any`."""
-    return frozenset(
-        "-".join(parts)
-        for tag in tags
-        for parts in itertools.product(*(each.split(".") for each in tag.lower().split("-")))
-    )
-
-
-def header_values(document: bytes, field: str) -> list[str]:
-    """The values of one field of METADATA or WHEEL."""
-    text = document.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    return re.findall(rf"^{field}:[ \t]*(\S.*?)[ \t]*$", text.partition("\n\n")[0], re.M | re.I)
-
-
-def _projects(requirements: Iterable[str]) -> frozenset[str]:
-    return frozenset(canonical(re.split(r"[^\w.-]", line)[0]) for line in requirements)
-
-
 def bytecode_owner(name: str) -> str | None:
     """`pkg/a.py` for `pkg/__pycache__/a.cpython-311.pyc`."""
-    match = re.fullmatch(r"(.*/)?__pycache__/([^/.]+)\.[^/]+\.pyc", name)
-    return f"{match[1] or ''}{match[2]}.py" if match else None
+    if match := re.fullmatch(r"(.*/)?__pycache__/([^/.]+)\.[^/]+\.pyc", name):
+        return f"{match[1] or ''}{match[2]}.py"
+    return None

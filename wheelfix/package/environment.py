@@ -8,9 +8,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from wheelfix.errors import InputError, UsageError
 from wheelfix.options import StrPath
-from wheelfix.package.base import canonical, project_of
+from wheelfix.package.site import Site
 
 # This runs under -S, because `site` would execute the packages' .pth files. That also switches off
 # the detection of virtual environments before Python 3.14, so it is done here.
@@ -47,9 +49,11 @@ print(json.dumps({
 
 @dataclass(frozen=True, kw_only=True)
 class Environment:
+    """An interpreter, and the folders that it imports from."""
+
     python: Path
     prefix: Path
-    sites: tuple[Path, ...]  # in the order that Python imports from them
+    sites: tuple[Site, ...]  # in the order that Python imports from them
     purelib: Path
     is_virtual: bool
     is_externally_managed: bool
@@ -58,19 +62,29 @@ class Environment:
     abiflags: str
     platform: str
 
+    @property
+    def cpython_abi(self) -> str | None:
+        """The ABI tag, such as `cp313t`, or None for another implementation."""
+        if self.implementation != "cpython":
+            return None
+        return f"cp{self.version[0]}{self.version[1]}{self.abiflags}"
+
     def distributions(self) -> dict[str, Path]:
         """The .dist-info folder of each project."""
         found: dict[str, Path] = {}
         for site in self.sites:
-            for path in sorted(site.glob("*.dist-info")):
-                found.setdefault(project_of(path.name), path)
+            for project, folders in site.dist_infos.items():
+                found.setdefault(project, folders[0])
         return found
 
     def find(self, name: str) -> Path:
-        if path := self.distributions().get(canonical(name)):
-            return path
-        eggs = (path for site in self.sites for path in site.glob("*.egg-*"))
-        if any(canonical(path.stem.partition("-")[0]) == canonical(name) for path in eggs):
+        """The .dist-info folder of the project that Python would import."""
+        project = canonicalize_name(name)
+        for site in self.sites:
+            if project in site.dist_infos:
+                return site.dist_infos[project][0]
+        eggs = (path for site in self.sites for path in site.path.glob("*.egg-*"))
+        if any(canonicalize_name(path.stem.partition("-")[0]) == project for path in eggs):
             raise InputError(
                 "it is a legacy or editable install, with no RECORD of its files",
                 "Install it from a wheel.",
@@ -81,6 +95,7 @@ class Environment:
 
 
 def inspect(python: StrPath | None) -> Environment:
+    """Ask an interpreter about itself. With None, that of the active environment."""
     executable = _interpreter(python)
     try:
         result = subprocess.run(
@@ -101,7 +116,7 @@ def inspect(python: StrPath | None) -> Environment:
     return Environment(
         python=executable,
         prefix=Path(facts["prefix"]).resolve(),
-        sites=tuple(dict.fromkeys(sites)),
+        sites=tuple(map(Site, dict.fromkeys(sites))),
         purelib=Path(facts["purelib"]),
         is_virtual=facts["virtual"],
         is_externally_managed=facts["managed"],

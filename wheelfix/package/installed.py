@@ -6,26 +6,32 @@ import posixpath
 import stat
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from packaging.tags import Tag, parse_tag
+
 from wheelfix import paths
 from wheelfix.blob import Blob, FileBlob
+from wheelfix.codes import Code
 from wheelfix.errors import InputError
-from wheelfix.findings import Code, Finding, warning
+from wheelfix.findings import Finding
 from wheelfix.package import record
-from wheelfix.package.base import File, Metadata, expand_tags, header_values, project_of
+from wheelfix.package.base import File
 from wheelfix.package.environment import Environment
 from wheelfix.package.journal import Journal
+from wheelfix.package.metadata import Metadata, header_values, project_of
 
 _SYSTEM_INSTALLERS = ("brew", "debian", "dpkg", "rpm")
 _OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
 
 
 class Installed:
-    """With `staged` files and their `rows`, it is the distribution as it is about to be."""
+    """A distribution in an environment; with `staged` files and their `rows`, as it will be."""
+
+    is_in_place = True
 
     def __init__(
         self,
@@ -50,17 +56,13 @@ class Installed:
             )
         self._rows = rows or record.parse(self._read("RECORD"))
         self.files = list(self._list_files())
-        tags = [tag for tag in header_values(self._read("WHEEL"), "Tag") if tag.count("-") == 2]
-        # WHEEL often says `any` where only the file's name was given a platform.
-        own_platform = f"py3-none-{environment.platform}"
-        tags = [tag for tag in tags if not tag.endswith("-any")] or [own_platform]
-        name = project_of(dist_info.name)
-        self.metadata = Metadata.parse(name, expand_tags(tags), self._read("METADATA"))
+        project = project_of(dist_info.name)
+        self.metadata = Metadata(project, self._read_tags(), self._read("METADATA"))
 
     def open(self, file: File) -> Blob:
         return FileBlob(self._location(file.name))
 
-    def open_checked(self, file: File) -> Blob:
+    def open_checked(self, file: File, pool: Executor) -> Blob:
         """Users may edit what they installed. Only a file that is to change has to match RECORD."""
         content = self.open(file)
         if file.name in self._staged and not self._rows[file.name].matches(content):
@@ -71,7 +73,7 @@ class Installed:
         if not self._journal.is_unfinished:
             return []
         message = "An earlier repair was interrupted, so RECORD may be out of date."
-        return [warning(Code.INTERRUPTED_REPAIR, "", message, "Run the repair again.")]
+        return [Code.INTERRUPTED_REPAIR.finding("warning", "", message, "Run the repair again.")]
 
     def record_signatures(self) -> list[str]:
         return []  # the installer has rewritten RECORD already
@@ -86,7 +88,10 @@ class Installed:
         for each in (folder, self.site, self.dist_info):
             if not os.access(each, os.W_OK) or not each.stat().st_mode & 0o222:
                 return f"It was left alone: {each} is read-only. {_OWN_ENVIRONMENT}"
-        if not self._rows[name].matches(FileBlob(self._location(name))):
+        if name not in self._rows:
+            if os.path.lexists(self.site / name):
+                return f"It was left alone: {name} belongs to something else."
+        elif not self._rows[name].matches(FileBlob(self._location(name))):
             return (
                 "It was left alone: it has changed since it was installed, and no longer matches "
                 "RECORD. Reinstall the package first."
@@ -127,7 +132,17 @@ class Installed:
 
     def _read(self, name: str) -> bytes:
         path = self.dist_info / name
-        return path.read_bytes() if path.is_file() else b""
+        if not path.is_file():
+            return b""
+        return path.read_bytes()
+
+    def _read_tags(self) -> frozenset[Tag]:
+        tags: set[Tag] = set()
+        for text in header_values(self._read("WHEEL"), "Tag"):
+            with suppress(ValueError):
+                tags.update(tag for tag in parse_tag(text) if tag.platform != "any")
+        # WHEEL often says `any` where only the file's name was given a platform.
+        return frozenset(tags or [Tag("py3", "none", self._environment.platform)])
 
     def _location(self, name: str) -> Path:
         return self._staged.get(name) or self.site / name
@@ -148,15 +163,17 @@ class Installed:
 
 @dataclass(frozen=True)
 class InstalledDraft:
+    """New files, waiting in the journal."""
+
     dist_info: Path
     environment: Environment
     journal: Journal
     rows: dict[str, record.Row]
     staged: dict[str, Path] = field(default_factory=dict)
 
-    def replace(self, name: str, content: Blob) -> None:
-        self.rows[name] = self.rows[name].describing(content)
-        self.staged[name] = self.journal.stage(name, content)
+    def write(self, name: str, content: Blob, *, make_executable: bool = False) -> None:
+        self.rows[name] = self.rows.get(name, record.Row(name)).describing(content)
+        self.staged[name] = self.journal.stage(name, content, make_executable=make_executable)
 
     def stage(self, removed: Collection[str]) -> "StagedInstall":
         rows = {name: row for name, row in self.rows.items() if name not in removed}
@@ -166,6 +183,8 @@ class InstalledDraft:
 
 @dataclass(frozen=True)
 class StagedInstall:
+    """A distribution whose new files are all in the journal."""
+
     package: Installed
     journal: Journal
     rows: Mapping[str, record.Row]

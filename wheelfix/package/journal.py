@@ -14,10 +14,12 @@ from pathlib import Path
 
 from wheelfix.blob import Blob, FileBlob, MemoryBlob, save
 from wheelfix.package import atomic, record
-from wheelfix.package.base import project_of
+from wheelfix.package.metadata import project_of
 
 
 class Journal:
+    """The unfinished repair of one distribution, if it has one."""
+
     def __init__(self, dist_info: Path) -> None:
         self._site = dist_info.parent
         self._record = dist_info / "RECORD"
@@ -26,17 +28,24 @@ class Journal:
 
     @property
     def is_unfinished(self) -> bool:
+        """Whether a repair was committed and not completed."""
         return self._future_record.exists()
 
-    def stage(self, name: str, content: Blob) -> Path:
+    def stage(self, name: str, content: Blob, *, make_executable: bool) -> Path:
+        """Write a file's new content aside, and say where."""
         self._folder.mkdir(exist_ok=True)
         path = self._staged(name)
         save(content, path)
         atomic.sync(path)
-        atomic.copy_permissions(self._site / name, path)
+        if (self._site / name).exists():
+            atomic.copy_permissions(self._site / name, path)
+        if make_executable:
+            mode = path.stat().st_mode
+            path.chmod(mode | (mode & 0o444) >> 2)  # for whoever may read it
         return path
 
     def commit(self, rows: Iterable[record.Row]) -> None:
+        """Pass the point of no return, with the rows of the future RECORD, and finish."""
         atomic.write(self._future_record, record.serialise(rows))
         self.finish()
 
@@ -47,17 +56,18 @@ class Journal:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def discard(self) -> None:
+        """Remove what was staged, unless it was committed."""
         if not self.is_unfinished:
             self.finish()
 
     def _move_into_place(self) -> None:
         rows = record.parse(self._record.read_bytes())
         future = record.parse(self._future_record.read_bytes())
-        for name, old in list(rows.items()):
-            new = future.get(name, old)
+        for name, new in future.items():
+            old = rows.get(name)
             target, staged = self._site / name, self._staged(name)
             # The hashes keep this from touching a package that was reinstalled in the meantime.
-            if new != old and _holds(staged, new) and _holds(target, old):
+            if _holds(staged, new) and _holds(target, old) and target.parent.is_dir():
                 _remove_bytecode(target)
                 os.replace(staged, target)
                 atomic.sync_folder(target.parent)
@@ -72,7 +82,10 @@ class Journal:
         return self._folder / hashlib.sha256(os.fsencode(name)).hexdigest()
 
 
-def _holds(path: Path, row: record.Row) -> bool:
+def _holds(path: Path, row: record.Row | None) -> bool:
+    """Whether the file is what the row says, or is absent where there is no row."""
+    if row is None:
+        return not os.path.lexists(path)
     return path.is_file() and row.matches(FileBlob(path))
 
 

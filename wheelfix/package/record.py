@@ -21,12 +21,15 @@ _USUAL_HASH = re.compile(r"sha256=[^=]{43}")
 
 
 class Row(NamedTuple):
+    """One line of RECORD."""
+
     name: str
     hash: str = ""
     size: str = ""
 
     @property
     def algorithm(self) -> str:
+        """That of the row's hash, or the default without one."""
         return self.hash.partition("=")[0] or _DEFAULT_ALGORITHM
 
     def describing(self, content: Blob) -> "Row":
@@ -34,13 +37,16 @@ class Row(NamedTuple):
         return Row(self.name, hash_of(chunks(content), self.algorithm), str(content.size))
 
     def agrees_with(self, actual_hash: str, size: int) -> bool:
+        """Whether a file with this hash and size is the one that the row describes."""
         return self.hash == actual_hash and self.size in ("", str(size))
 
     def matches(self, content: Blob) -> bool:
+        """Whether the content is that which the row describes."""
         return self.agrees_with(self.describing(content).hash, content.size)
 
 
 def hash_of(pieces: Iterable[bytes], algorithm: str) -> str:
+    """The hash of the joined pieces, spelt as in RECORD."""
     hasher = hashlib.new(algorithm)
     for piece in pieces:
         hasher.update(piece)
@@ -60,6 +66,7 @@ def _standard(text: str) -> str:
 
 
 def parse(data: bytes) -> dict[str, Row]:
+    """The rows by name. Raises `InputError` if RECORD is unreadable or contradicts itself."""
     rows: dict[str, Row] = {}
     reader = csv.reader(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=""))
     try:
@@ -82,6 +89,7 @@ def parse(data: bytes) -> dict[str, Row]:
 
 
 def serialise(rows: Iterable[Row]) -> bytes:
+    """The content of a RECORD with these rows."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode("utf-8", "surrogateescape")

@@ -1,73 +1,75 @@
 """A wheel file as a package."""
 
-import itertools
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from zlib_ng import zlib_ng
 
 from wheelfix import paths
 from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, chunks_read_ahead
+from wheelfix.codes import Code
 from wheelfix.errors import InputError
-from wheelfix.findings import Code, Finding, warning
-from wheelfix.package import record, repack
-from wheelfix.package.base import File, Metadata, canonical, expand_tags
-from wheelfix.package.zipformat import Member
-from wheelfix.package.zipread import SharedFile, ZipReader
+from wheelfix.findings import Finding
+from wheelfix.package import record
+from wheelfix.package.base import File
+from wheelfix.package.metadata import parse_filename
+from wheelfix.package.zip.read import SharedFile, ZipReader
+from wheelfix.package.zip.records import Member
 
-_FILENAME = re.compile(r"([\w.]+)-[\w.!+]+(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\.whl")
 _IN_DATA = re.compile(r"[^/]*\.data/(\w+)/")
-_SCHEMES = {"purelib": "site", "platlib": "site"} | {s: s for s in ("scripts", "headers", "data")}
+_SCHEMES = {
+    "purelib": "site",
+    "platlib": "site",
+    "scripts": "scripts",
+    "headers": "headers",
+    "data": "data",
+}
 _KEPT_BYTES = 32 << 20
 _READ_WHOLE = 16 << 20  # larger members are streamed
 _DAMAGED = "The wheel was damaged or edited after it was built. Download or build it again."
 
 
-def parse_filename(filename: str) -> tuple[str, frozenset[str]]:
-    """The project's name and the wheel's tags."""
-    match = _FILENAME.fullmatch(filename)
-    if not match:
-        raise InputError(
-            "it is not named like a wheel (name-version-python-abi-platform.whl)",
-            "The name says which platform the wheel is for. If it was renamed, rename it back.",
-        )
-    return canonical(match[1]), expand_tags([match[2]])
-
-
 class Wheel:
-    """A wheel at `path`, whose repaired form belongs at `destination` and takes its name."""
+    """The wheel at `path`. One that lies under a temporary name is given its true `filename`."""
 
-    def __init__(self, path: Path, destination: Path | None = None) -> None:
+    def __init__(self, path: Path, filename: str | None = None) -> None:
         self.path = path
-        self.destination = destination or path
         self._kept: dict[str, Blob] = {}
         self._archive = SharedFile(path)
         try:
             self.zip = ZipReader(self._archive)
-            name, tags = parse_filename(self.destination.name)
-            self._dist_info = self._find_dist_info()
-            self.record_name = f"{self._dist_info}/RECORD"
+            identity = parse_filename(filename or path.name)
+            self.dist_info = self._find_dist_info()
+            self.record_name = f"{self.dist_info}/RECORD"
             self.rows = self._read_record()
             self.files = self._list_files()
             self._worth_keeping = _worth_keeping(self.files)
-            self.metadata = Metadata.parse(name, tags, self._read_metadata())
+            self.metadata = replace(identity, document=self._read_metadata())
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
+        """Close the file. This may be called more than once."""
         self._archive.close()
 
     def open(self, file: File) -> Blob:
         return self._kept.get(file.name) or self.zip.open(self.zip.members[file.name])
 
-    def open_checked(self, file: File) -> Blob:
+    def open_checked(self, file: File, pool: Executor) -> Blob:
         member = self.zip.members[file.name]
-        content, pieces = self._read_through(member)
+        content: Blob
+        pieces: Iterable[bytes]
+        if max(member.size, member.packed_size) <= _READ_WHOLE:
+            data = self.zip.read(member)
+            content, pieces = MemoryBlob(data), [data]
+        else:
+            content = self.zip.open(member)
+            pieces = chunks_read_ahead(content, pool)
         row = self.rows.get(file.name) or record.Row(file.name)
         actual = record.hash_of(_crc_checked(pieces, member), row.algorithm)
         if file.hash and not row.agrees_with(actual, content.size):
@@ -77,13 +79,10 @@ class Wheel:
         return content
 
     def findings(self) -> list[Finding]:
+        message = "RECORD has no hash for this file, so it could not be checked."
+        advice = "Make sure that it belongs there. A repair that rewrites the wheel lists it."
         return [
-            warning(
-                Code.NOT_IN_RECORD,
-                file.name,
-                "RECORD has no hash for this file, so it could not be checked.",
-                "Make sure that it belongs there. A repair that rewrites the wheel lists it.",
-            )
+            Code.NOT_IN_RECORD.finding("warning", file.name, message, advice)
             for file in self.unrecorded()
         ]
 
@@ -94,24 +93,15 @@ class Wheel:
     def why_not_editable(self, name: str) -> str:
         return ""
 
-    def draft(self, pool: Executor) -> AbstractContextManager[repack.WheelDraft]:
-        return repack.draft(self, pool)
-
     def unrecorded(self) -> list[File]:
+        """The files for which RECORD should have a hash, and has none."""
         exempt = {self.record_name, *self.record_signatures()}
         return [file for file in self.files if not file.hash and file.name not in exempt]
 
     @property
     def was_modified(self) -> bool:
+        """Whether the file has been written to since it was opened."""
         return self._archive.was_modified
-
-    def _read_through(self, member: Member) -> tuple[Blob, Iterable[bytes]]:
-        """The member for random access, and the whole of it in order."""
-        if max(member.size, member.packed_size) <= _READ_WHOLE:
-            data = self.zip.read(member)
-            return MemoryBlob(data), [data]
-        content = self.zip.open(member)
-        return content, chunks_read_ahead(content)
 
     def _find_dist_info(self) -> str:
         tops = {name.partition("/")[0] for name in self.zip.members if "/" in name}
@@ -126,10 +116,10 @@ class Wheel:
         member = self.zip.members.get(self.record_name)
         if member is None:
             raise InputError(f"it has no {self.record_name}", _DAMAGED)
-        if member.size > CHUNK_SIZE + sum(2 * len(name) + 256 for name in self.zip.members):
+        plausible_size = CHUNK_SIZE + sum(2 * len(name) + 256 for name in self.zip.members)
+        if max(member.size, member.packed_size) > plausible_size:
             raise InputError("its RECORD is far larger than its members can account for")
-        _, pieces = self._read_through(member)
-        rows = record.parse(b"".join(_crc_checked(pieces, member)))
+        rows = record.parse(b"".join(_crc_checked([self.zip.read(member)], member)))
         strays = [rows.pop(name) for name in sorted(rows.keys() - self.zip.members.keys())]
         absent = [row.name for row in strays if row.hash and not row.name.endswith("/")]
         if absent:
@@ -138,8 +128,10 @@ class Wheel:
         return rows
 
     def _read_metadata(self) -> bytes:
-        member = self.zip.members.get(f"{self._dist_info}/METADATA")
-        return self.zip.open(member).read(0, CHUNK_SIZE) if member else b""
+        member = self.zip.members.get(f"{self.dist_info}/METADATA")
+        if member is None:
+            return b""
+        return self.zip.open(member).read(0, CHUNK_SIZE)
 
     def _list_files(self) -> list[File]:
         files = []
@@ -160,11 +152,14 @@ class Wheel:
 
 def _worth_keeping(files: Sequence[File]) -> set[str]:
     """Libraries to keep in memory once read, so that an edit need not inflate them again."""
-    large = [
-        file for file in files if file.size > CHUNK_SIZE and paths.looks_like_library(file.path)
-    ]
-    totals = itertools.accumulate(file.size for file in large)
-    return {file.name for file, total in zip(large, totals, strict=True) if total <= _KEPT_BYTES}
+    names = set()
+    total = 0
+    for file in files:
+        if file.size > CHUNK_SIZE and paths.looks_like_library(file.path):
+            total += file.size
+            if total <= _KEPT_BYTES:
+                names.add(file.name)
+    return names
 
 
 def _install_path(name: str) -> tuple[str, str]:

@@ -6,24 +6,26 @@ from dataclasses import asdict
 from typing import Any
 
 from wheelfix import paths
-from wheelfix.loader.graph import Binding, Entry, Load, State
-from wheelfix.report.model import Report
+from wheelfix.report.model import Result
+from wheelfix.resolve.graph import Binding, Load, Rpath, State
 
 SCHEMA_VERSION = 1
 
 
-def render(command: str, reports: Sequence[Report]) -> str:
+def render(command: str, results: Sequence[Result]) -> str:
+    """The whole document."""
     document = {
         "schema_version": SCHEMA_VERSION,
         "command": command,
-        "exit_code": max((report.exit_code for report in reports), default=0),
-        "packages": [_package(report, with_graph=command == "show") for report in reports],
+        "exit_code": max((result.report.exit_code for result in results), default=0),
+        "packages": [_package(result, with_loads=command == "show") for result in results],
     }
     return json.dumps(document, indent=2)
 
 
-def _package(report: Report, with_graph: bool) -> dict[str, Any]:
-    package = {
+def _package(result: Result, *, with_loads: bool) -> dict[str, Any]:
+    report = result.report
+    package: dict[str, Any] = {
         "source": report.source,
         "outcome": report.outcome,
         "exit_code": report.exit_code,
@@ -31,9 +33,11 @@ def _package(report: Report, with_graph: bool) -> dict[str, Any]:
         "load_test": report.load_test,
         "error": report.error,
         "tip": report.tip,
-        "findings": [asdict(finding) for finding in report.findings],
+        "findings": list(map(asdict, report.findings)),
     }
-    return package | ({"entry_points": list(map(_load, report._loads))} if with_graph else {})
+    if with_loads:
+        package["entry_points"] = list(map(_load, result.loads))
+    return package
 
 
 def _load(load: Load) -> dict[str, Any]:
@@ -42,22 +46,24 @@ def _load(load: Load) -> dict[str, Any]:
 
 
 def _binding(binding: Binding) -> dict[str, Any]:
-    target = binding.target
+    provider = binding.provider
     return {
         "requester": paths.display(binding.requester.path),
         "name": binding.need.name,
         "weak": binding.need.weak,
         "state": binding.state.value,
-        "path": target and paths.display(target.path),
-        "provider": target and target.origin.value,
-        "via": _entry(binding.entry),
+        "path": provider and paths.display(provider.path),
+        "provider": provider and provider.origin.value,
+        "via": _via(binding.rpath),
         "tried": [
-            {"path": attempt.place, "via": _entry(attempt.entry), "reason": attempt.failure}
+            {"path": attempt.place, "via": _via(attempt.rpath), "reason": attempt.failure}
             for attempt in binding.attempts
             if binding.state is State.MISSING
         ],
     }
 
 
-def _entry(entry: Entry | None) -> dict[str, str] | None:
-    return {"entry": entry.text, "of": paths.display(entry.owner.path)} if entry else None
+def _via(rpath: Rpath | None) -> dict[str, str] | None:
+    if rpath is None:
+        return None
+    return {"entry": rpath.text, "of": paths.display(rpath.owner.path)}

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wheelfix import paths
-from wheelfix.loader.graph import Binding, State
-from wheelfix.loader.tree import Node, Origin
-from wheelfix.report.model import Report
+from wheelfix.report.model import Report, Result
 from wheelfix.report.text import printable
+from wheelfix.resolve.graph import Binding, State
+from wheelfix.resolve.tree import Node, Origin
 
 
 class _Box(NamedTuple):
@@ -17,15 +17,18 @@ class _Box(NamedTuple):
     style: str
 
 
-def render(reports: Sequence[Report]) -> Iterator[str]:
-    """System libraries are left out, since everything needs them."""
+def render(results: Sequence[Result]) -> Iterator[str]:
+    """The lines of the diagram. System libraries are left out, since everything needs them."""
     boxes: list[_Box] = []
     arrows: list[tuple[_Box, str, _Box]] = []
-    for report in reports:
-        for load in report._loads:
-            boxes.append(_file(report, load.root))
-            arrows += (_arrow(report, b) for b in load.bindings if b.state is not State.SYSTEM)
-    boxes += (box for start, _, end in arrows for box in (start, end))
+    for result in results:
+        for load in result.loads:
+            boxes.append(_file(result.report, load.root))
+            for binding in load.bindings:
+                if binding.state is not State.SYSTEM:
+                    arrows.append(_arrow(result.report, binding))
+    for start, _, end in arrows:
+        boxes += [start, end]
     names = {box: f"n{number}" for number, box in enumerate(dict.fromkeys(boxes))}
 
     yield "flowchart LR"
@@ -39,8 +42,8 @@ def render(reports: Sequence[Report]) -> Iterator[str]:
 
 def _arrow(report: Report, binding: Binding) -> tuple[_Box, str, _Box]:
     start = _file(report, binding.requester)
-    if binding.target:
-        return start, "-->", _file(report, binding.target)
+    if binding.provider:
+        return start, "-->", _file(report, binding.provider)
     style = ":::missing" if binding.state is State.MISSING else ":::outside"
     return start, "-.->", _Box(report.source, f"{binding.need.name} ({binding.state.value})", style)
 

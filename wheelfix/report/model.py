@@ -1,12 +1,14 @@
 """The result for one package."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wheelfix.findings import Finding
-from wheelfix.loader.graph import Load
+
+if TYPE_CHECKING:
+    from wheelfix.resolve.graph import Load
 
 Outcome = Literal[
     "checked",  # nothing was to be written
@@ -21,6 +23,8 @@ LoadTest = Literal["passed", "failed", "skipped"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
+    """What happened to one package."""
+
     source: str  # the wheel's path, or the distribution's name
     outcome: Outcome
     findings: tuple[Finding, ...] = ()
@@ -29,13 +33,21 @@ class Report:
     error: str = ""  # why it is unreadable
     tip: str = ""
     exit_code: int = 0
-    _loads: tuple[Load, ...] = field(default=(), repr=False, compare=False)
+
+
+class Result(NamedTuple):
+    """A report, and what the program itself needs to know besides."""
+
+    report: Report
+    loads: Sequence["Load"] = ()  # how each entry point resolves, where nothing was to be written
+    superseded: Path | None = None  # a wheel that was repaired in place, under a new name
 
 
 def remaining(findings: Iterable[Finding], outcome: Outcome) -> list[Finding]:
     """The errors and warnings that the run leaves behind, or that a dry run would."""
-    return [
-        each
-        for each in findings
-        if each.severity != "note" and not each.fixed and not (outcome == "planned" and each.fix)
-    ]
+    left = []
+    for finding in findings:
+        would_be_fixed = outcome == "planned" and finding.fix
+        if finding.severity != "note" and not finding.fixed and not would_be_fixed:
+            left.append(finding)
+    return left

@@ -6,52 +6,54 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from wheelfix.report import text
-from wheelfix.report.model import Report
+from wheelfix.report.model import Result
 
 
-def emit(command: str, output_format: str, reports: Sequence[Report]) -> None:
-    """Each format's module is imported only when it is used."""
+def emit(command: str, output_format: str, results: Sequence[Result]) -> None:
+    """Print the results. Each format's module is imported only when it is used."""
     if output_format == "json":
         from wheelfix.report import data
 
-        print(data.render(command, reports))
+        print(data.render(command, results))
     elif output_format == "mermaid":
         from wheelfix.report import mermaid
 
-        _write(mermaid.render(reports), sys.stdout)
+        _write(mermaid.render(results), sys.stdout)
     elif output_format == "github":
-        _emit_github(reports)
+        _emit_github(results)
     else:
-        _emit_text(reports, with_trees=command == "show")
-    for report in reports:
+        _emit_text(results, with_trees=command == "show")
+    for report, _, _ in results:
         if report.outcome == "unreadable":
             emit_error(f"{report.source}: {report.error}", report.tip)
 
 
 def emit_error(message: str, tip: str = "") -> None:
+    """Print an error that is not a finding, on standard error."""
     sys.stdout.flush()  # a CI log merges the two streams
     _write(text.error_lines(message, tip, text.wants_colour(sys.stderr)), sys.stderr)
 
 
-def _emit_text(reports: Sequence[Report], *, with_trees: bool = False) -> None:
+def _emit_text(results: Sequence[Result], *, with_trees: bool = False) -> None:
     colour = text.wants_colour(sys.stdout)
-    for report in reports:
+    for report, loads, _ in results:
         if with_trees:
             from wheelfix.report import tree
 
-            tree.print_trees(report, sys.stdout, colour)
+            tree.print_trees(loads, sys.stdout, colour)
         if report.outcome != "unreadable":
             _write([*text.details(report, colour), text.summary_line(report, colour)], sys.stdout)
-    if len(reports) != 1:
-        print(text.total(reports))
+    if len(results) != 1:
+        print(text.total([result.report for result in results]))
 
 
-def _emit_github(reports: Sequence[Report]) -> None:
+def _emit_github(results: Sequence[Result]) -> None:
     from wheelfix.report import github
 
+    reports = [result.report for result in results]
     for report in reports:
         _write(github.annotations(report), sys.stdout)
-    _emit_text(reports)
+    _emit_text(results)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "a", encoding="utf-8") as file:

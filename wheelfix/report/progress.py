@@ -1,51 +1,57 @@
 """A status line on the terminal, for runs that take long enough to wonder about."""
 
 import os
-import threading
-from typing import TextIO
+import time
+from typing import TYPE_CHECKING, TextIO
 
 from wheelfix.report.text import printable
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _PATIENCE = 1.0  # seconds
 
 
-class ProgressDisplay:
-    def __init__(self, stream: TextIO) -> None:
+class Progress:
+    """The step that each target has reached. It is shown only if `stream` is a terminal."""
+
+    def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream
         self._steps: dict[str, str | None] = {}
-        self._finished = threading.Event()
-        self._thread = threading.Thread(target=self._show, daemon=True)
+        self._start = time.monotonic()
+        self._live: Live | None = None
 
-    def __enter__(self) -> "ProgressDisplay":
-        if self._stream.isatty():
-            self._thread.start()
-        return self
+    def update(self, target: str, step: str | None) -> None:
+        """Note a target's step, or None once it is done. Any thread may call."""
+        self._steps[target] = step
 
-    def __exit__(self, *exception: object) -> None:
-        self._finished.set()
-        if self._thread.is_alive():
-            self._thread.join()
-
-    def update(self, source: str, step: str | None) -> None:
-        self._steps[source] = step
-
-    def _show(self) -> None:
-        if self._finished.wait(_PATIENCE):
+    def refresh(self) -> None:
+        """Draw the line, if the run has gone on for long enough."""
+        if self._stream is None or not self._stream.isatty():
+            return
+        if time.monotonic() - self._start < _PATIENCE:
             return
         from rich.console import Console
+        from rich.live import Live
         from rich.text import Text
 
-        with Console(file=self._stream).status("") as status:
-            while not self._finished.is_set():
-                status.update(Text(self._line(), no_wrap=True, overflow="ellipsis"))
-                self._finished.wait(0.1)
+        if self._live is None:
+            self._live = Live(
+                console=Console(file=self._stream), auto_refresh=False, transient=True
+            )
+            self._live.start()
+        self._live.update(Text(self._line(), no_wrap=True, overflow="ellipsis"), refresh=True)
+
+    def close(self) -> None:
+        """Take the line off the screen."""
+        if self._live is not None:
+            self._live.stop()
 
     def _line(self) -> str:
         steps = self._steps.copy()
-        active = [
-            f"{step} {os.path.basename(source)}"
-            for source, step in steps.items()
-            if step not in (None, "waiting")
-        ]
-        done = sum(step is None for step in steps.values())
+        active = []
+        for target, step in steps.items():
+            if step not in (None, "waiting"):
+                active.append(f"{step} {os.path.basename(target)}")
+        done = list(steps.values()).count(None)
         return printable(f"[{done}/{len(steps)}] {', '.join(active)}")

@@ -1,6 +1,7 @@
 """`wheelfix show`: who needs what, as a tree for each entry point."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from typing import TextIO
 
 from rich.console import Console
@@ -8,10 +9,9 @@ from rich.text import Text
 from rich.tree import Tree
 
 from wheelfix import paths
-from wheelfix.loader.graph import Binding, Entry, Load, State
-from wheelfix.loader.tree import Node, Origin
-from wheelfix.report.model import Report
 from wheelfix.report.text import printable
+from wheelfix.resolve.graph import Binding, Load, Rpath, State
+from wheelfix.resolve.tree import Node, Origin
 
 _STYLES = {State.FOUND: "", State.SYSTEM: "dim", State.EXCLUDED: "dim", State.MISSING: "bold red"}
 _ORIGINS = {
@@ -22,10 +22,11 @@ _ORIGINS = {
 }
 
 
-def print_trees(report: Report, stream: TextIO, colour: bool) -> None:
+def print_trees(loads: Iterable[Load], stream: TextIO, colour: bool) -> None:
+    """Print a tree for each load."""
     # So wide that nothing wraps: a path should be whole when it is copied or searched for.
     console = Console(file=stream, width=1 << 16, color_system="standard" if colour else None)
-    for load in report._loads:
+    for load in loads:
         console.print(_tree(load))
         console.print()
 
@@ -42,8 +43,8 @@ def _tree(load: Load) -> Tree:
         node, branch = queue.popleft()
         for binding in by_requester.pop(node, []):
             child = branch.add(_text(_describe(binding), _STYLES[binding.state]))
-            if binding.target:
-                queue.append((binding.target, child))
+            if binding.provider:
+                queue.append((binding.provider, child))
             elif binding.state is State.MISSING:
                 for line in _attempts(binding):
                     child.add(_text(line, "dim"))
@@ -52,26 +53,28 @@ def _tree(load: Load) -> Tree:
 
 def _describe(binding: Binding) -> str:
     name = binding.need.name + (" (weak)" if binding.need.weak else "")
-    if binding.target is None:
+    if binding.provider is None:
         return f"{name}: {'NOT FOUND' if binding.state is State.MISSING else binding.state.value}"
-    how = " (already loaded)" if binding.reused else _via(binding.entry, binding.requester)
-    return f"{name} => {paths.display(binding.target.path)}{_ORIGINS[binding.target.origin]}{how}"
+    how = " (already loaded)" if binding.reused else _via(binding.rpath, binding.requester)
+    return (
+        f"{name} => {paths.display(binding.provider.path)}{_ORIGINS[binding.provider.origin]}{how}"
+    )
 
 
 def _attempts(binding: Binding) -> list[str]:
     lines = []
     for attempt in binding.attempts:
-        via = _via(attempt.entry, binding.requester)
+        via = _via(attempt.rpath, binding.requester)
         is_obvious = via == f" (via {paths.folder_of(attempt.place)})"
         lines.append(f"tried {attempt.place}{'' if is_obvious else via}: {attempt.failure}")
     return lines or ["it has no search path, and this is not a system library"]
 
 
-def _via(entry: Entry | None, requester: Node) -> str:
-    if entry is None:
+def _via(rpath: Rpath | None, requester: Node) -> str:
+    if rpath is None:
         return ""
-    inherited = "" if entry.owner is requester else f", inherited from {entry.owner.filename}"
-    return f" (via {entry.text or 'an empty entry'}{inherited})"
+    inherited = "" if rpath.owner is requester else f", inherited from {rpath.owner.filename}"
+    return f" (via {rpath.text or 'an empty rpath'}{inherited})"
 
 
 def _text(text: str, style: str) -> Text:

@@ -2,44 +2,43 @@
 
 from collections.abc import Iterator
 
-from wheelfix.binary import elf
-from wheelfix.binary.model import Binary, Format
-from wheelfix.findings import Code, Finding, listing, note, warning
-from wheelfix.loader.platform import Platform
+from wheelfix import platforms
+from wheelfix.codes import Code
+from wheelfix.findings import listing
 from wheelfix.package.contents import Contents
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.rules.fault import Fault
 
 
-def check(contents: Contents, platform: Platform | None) -> Iterator[Finding]:
-    if platform is None:
-        yield from _no_model(contents)
-        return
+def check(resolution: Resolution) -> Iterator[Fault]:
+    """Files that no machine of the tags can run, or only some can."""
+    contents, platform = resolution.contents, resolution.platform
     for name, reason in contents.malformed.items():
-        yield note(Code.NOT_ANALYSED, name, f"It starts like a binary, but {reason}.")
+        yield _not_analysed(name, f"It starts like a binary, but {reason}.")
     for name, binaries in contents.binaries.items():
-        systems = [platform.other_system(binary) or _other_device(binary) for binary in binaries]
+        systems = [platform.other_system(binary) for binary in binaries]
         archs = {binary.arch for binary in binaries}
         if all(systems):
-            yield note(Code.NOT_ANALYSED, name, f"It is built for {systems[0]}.")
-        elif lacking := platform.archs - archs:
-            yield warning(
-                Code.MISSING_ARCHITECTURE,
-                name,
-                f"The tag promises {listing(sorted(lacking))}, and this file has only "
-                f"{listing(sorted(archs))}.",
-                "Build it for every architecture in the tag, or correct the tag.",
+            yield _not_analysed(name, f"It is built for {systems[0]}.")
+        elif lacking := sorted(platform.archs - archs):
+            message = (
+                f"The tag promises {listing(lacking)}, and this file has only "
+                f"{listing(sorted(archs))}."
+            )
+            advice = "Build it for every architecture in the tag, or correct the tag."
+            yield Fault(
+                Code.MISSING_ARCHITECTURE.finding(
+                    "warning", name, message, advice, subjects=lacking
+                )
             )
 
 
-def _no_model(contents: Contents) -> Iterator[Finding]:
-    platforms = sorted({tag.rpartition("-")[2] for tag in contents.metadata.tags})
-    if any(name.startswith("win") for name in platforms):
-        message = "DLLs were not analysed: Windows has no search path in its files to repair."
-        yield note(Code.NOT_ANALYSED, "", message)
-    elif contents.binaries:
-        message = f"Binaries were not analysed: the tag {listing(platforms)} names no known loader."
-        yield note(Code.NOT_ANALYSED, "", message)
+def without_platform(contents: Contents) -> Iterator[Fault]:
+    """A note on what goes unexamined where there is no model of the package's loader."""
+    tags = contents.metadata.platform_tags
+    if message := platforms.why_no_model(tags, has_binaries=bool(contents.binaries)):
+        yield _not_analysed("", message)
 
 
-def _other_device(binary: Binary) -> str:
-    is_other = binary.format is Format.ELF and binary.arch not in elf.ARCHITECTURES
-    return f"another kind of processor (ELF {binary.arch})" if is_other else ""
+def _not_analysed(file: str, message: str) -> Fault:
+    return Fault(Code.NOT_ANALYSED.finding("note", file, message))

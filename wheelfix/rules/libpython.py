@@ -1,41 +1,46 @@
-"""libpython as a need: manylinux forbids it, and a statically linked Python has none."""
+"""libpython as a need: the wheel standards forbid it, and a statically linked Python has none."""
 
 from wheelfix import paths
-from wheelfix.binary.model import Edit, Format, Kind
-from wheelfix.findings import Code, error, warning
-from wheelfix.loader.graph import Binding, Load
-from wheelfix.loader.scene import Scene
-from wheelfix.loader.system import LIBPYTHON
-from wheelfix.rules.problem import Problem, fixable
+from wheelfix.binary.model import Edit, Kind
+from wheelfix.codes import Code
+from wheelfix.resolve.graph import Binding
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.rules.fault import Fault, fixable
 
 
-def droppable(scene: Scene, miss: Binding) -> Problem | None:
-    """The interpreter that loads a library has already supplied Python's symbols."""
+def droppable(resolution: Resolution, miss: Binding) -> Fault | None:
+    """The fault, if the need is libpython and whatever loads the file supplies its symbols."""
+    platform = resolution.platform
     need, binary = miss.need, miss.binary
-    if not LIBPYTHON.fullmatch(paths.basename(need.name)) or binary.kind is Kind.EXECUTABLE:
+    if not platform.is_libpython(miss.filename) or binary.kind is Kind.EXECUTABLE:
         return None
-    # Mach-O symbols bind to a library by its position, and ELF symbol versions by its name.
-    if binary.format is Format.MACHO or need.versioned:
-        return None
-    loads = scene.loads_of[miss.requester]
-    programs = [load for load in loads if load.binary.kind is Kind.EXECUTABLE]
-    if len(programs) == len(loads) or not all(map(_links_python_itself, programs)):
+    if not platform.can_drop(binary, need) or _embeds_python(resolution, miss):
         return None
     message = f"It needs {need.name}, which a statically linked Python does not have."
-    problem = error(Code.LINKS_LIBPYTHON, miss.requester.name, message)
-    return fixable(problem, binary, Edit(drop=(need.name,)))
-
-
-def kept(miss: Binding) -> Problem:
-    return Problem(
-        warning(
-            Code.LINKS_LIBPYTHON,
-            miss.requester.name,
-            f"It needs {miss.need.name}, so it loads only where the loader finds that library.",
-            "An extension module should not link to Python. If this embeds Python, pass --exclude.",
-        )
+    finding = Code.LINKS_LIBPYTHON.finding(
+        "error", miss.requester.name, message, subjects=[miss.filename]
     )
+    return fixable(finding, binary, Edit(drop=(need.name,)))
 
 
-def _links_python_itself(load: Load) -> bool:
-    return any(LIBPYTHON.fullmatch(paths.basename(need.name)) for need in load.binary.needs)
+def kept(miss: Binding) -> Fault:
+    """The warning for a need of libpython that has to stay."""
+    finding = Code.LINKS_LIBPYTHON.finding(
+        "warning",
+        miss.requester.name,
+        f"It needs {miss.need.name}, so it loads only where the loader finds that library.",
+        "An extension module should not link to Python. If this embeds Python, pass --exclude.",
+        subjects=[miss.filename],
+    )
+    return Fault(finding)
+
+
+def _embeds_python(resolution: Resolution, miss: Binding) -> bool:
+    """Whether only programs load the file, or a program gets its Python through it."""
+    loads = resolution.loads_of[miss.requester]
+    programs = [load.binary for load in loads if load.binary.kind is Kind.EXECUTABLE]
+    for program in programs:
+        filenames = (paths.basename(need.name) for need in program.needs)
+        if not any(map(resolution.platform.is_libpython, filenames)):
+            return True
+    return len(programs) == len(loads)

@@ -4,122 +4,136 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, Format
-from wheelfix.findings import Code, error, finding, listing, warning
-from wheelfix.loader import system
-from wheelfix.loader.graph import Binding, State
-from wheelfix.loader.scene import Scene
-from wheelfix.loader.tree import Node
+from wheelfix.binary.model import Binary, Edit
+from wheelfix.codes import Code
+from wheelfix.findings import Severity, listing
+from wheelfix.resolve.graph import Binding, State
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.tree import Node
 from wheelfix.rules import libpython, providers, routes
-from wheelfix.rules.problem import Problem, severity_of
+from wheelfix.rules.fault import Fault, fixable, severity_of
 
 
-def check(scene: Scene) -> Iterator[Problem]:
-    for node, binary in scene.binaries():
-        yield from _check_binary(scene, node, binary)
+def check(resolution: Resolution) -> Iterator[Fault]:
+    """A route or a reason for every need that some load misses."""
+    for node, binary in resolution.binaries():
+        yield from _check_binary(resolution, node, binary)
 
 
-def _check_binary(scene: Scene, node: Node, binary: Binary) -> Iterator[Problem]:
+def _check_binary(resolution: Resolution, node: Node, binary: Binary) -> Iterator[Fault]:
     wanted = []
-    absent = []
-    for bindings in scene.bindings.get((node, binary.arch), {}).values():
+    unprovided = []
+    for bindings in resolution.bindings.get((node, binary.arch), {}).values():
         misses = [binding for binding in bindings if binding.state is State.MISSING]
         if not misses:
             continue
         miss = misses[0]
-        if problem := libpython.droppable(scene, miss):
-            yield problem
-            continue
-        choice = providers.by_filename(scene, miss)
-        if not choice and (problem := _from_the_system(scene, miss) or _elsewhere(scene, miss)):
-            yield problem
-            continue
-        choice = choice or providers.by_soname(scene, miss)
-        if choice and choice.is_tie:
-            yield _ambiguous(miss, choice.nodes)
-        elif choice:
-            wanted += [routes.Wanted(miss.need, provider) for provider in choice.nodes]
+        answer = _answer(resolution, miss)
+        if isinstance(answer, Fault):
+            yield answer
+        elif answer and answer.is_tie:
+            yield _ambiguous(miss, answer.nodes)
+        elif answer:
+            for provider in answer.nodes:
+                wanted.append(routes.Wanted(miss.need, provider))
         elif not miss.need.weak:
-            # Of the loads that miss it, the one with the least hope of finding it elsewhere.
-            absent.append(min(misses, key=lambda each: len(providers.system_places(scene, each))))
-    yield from routes.connect(scene, node, binary, wanted)
-    yield from _unprovided(scene, node, absent)
+            unprovided.append(_least_hopeful(resolution, misses))
+    yield from routes.connect(resolution, node, binary, wanted)
+    yield from _unprovided(resolution, node, unprovided)
 
 
-def _from_the_system(scene: Scene, miss: Binding) -> Problem | None:
+def _answer(resolution: Resolution, miss: Binding) -> Fault | providers.Choice | None:
+    """The first thing that applies to a missed need, in the order that docs/rules.md gives."""
+    return (
+        libpython.droppable(resolution, miss)
+        or providers.by_filename(resolution, miss)
+        or _from_the_system(resolution, miss)
+        or _in_another_site(resolution, miss)
+        or providers.by_soname(resolution, miss)
+    )
+
+
+def _least_hopeful(resolution: Resolution, misses: Sequence[Binding]) -> Binding:
+    """Of the loads that miss one need, that with the fewest places left on the user's machine."""
+    return min(misses, key=lambda miss: len(providers.system_places(resolution, miss)))
+
+
+def _from_the_system(resolution: Resolution, miss: Binding) -> Fault | None:
     """A system library, asked for under a name that worked only on the build machine."""
-    filename = paths.basename(miss.need.name)
-    places = providers.system_places(scene, miss)
-    # An entry that names another build of it, such as LLVM's libc++, is a choice to respect.
-    if any(place.startswith("/") for place in places):
+    name = resolution.platform.system_name(miss.filename)
+    if name is None or name == miss.need.name:
         return None
-    if miss.binary.format is Format.MACHO:
-        name = system.apple_path(filename)
-    else:
-        is_system = system.is_system_library(filename, scene.platform.loader)
-        name = filename if is_system and filename != miss.need.name else None
-    return routes.to_system(miss.requester, miss.binary, miss.need, name) if name else None
+    # An rpath that names another build of it, such as LLVM's libc++, is a choice to respect.
+    if any(place.startswith("/") for place in providers.system_places(resolution, miss)):
+        return None
+    message = f"It needs {miss.need.name}, but the system has that library as {name}."
+    finding = Code.MISNAMED_NEED.finding(
+        severity_of([miss.need]), miss.requester.name, message, subjects=[miss.filename]
+    )
+    return fixable(finding, miss.binary, Edit(rename=((miss.need.name, name),)))
 
 
-def _elsewhere(scene: Scene, miss: Binding) -> Problem | None:
-    place = scene.surroundings.elsewhere.get(paths.basename(miss.need.name))
+def _in_another_site(resolution: Resolution, miss: Binding) -> Fault | None:
+    place = resolution.surroundings.elsewhere.get(miss.filename)
     if place is None:
         return None
-    return Problem(
-        warning(
-            Code.SIBLING_ELSEWHERE,
-            miss.requester.name,
-            f"It needs {place}, which is in another site-packages, where no relative route holds.",
-            "Import that package first, or install both into one environment.",
-        )
+    finding = Code.SIBLING_ELSEWHERE.finding(
+        "warning",
+        miss.requester.name,
+        f"It needs {place}, which is in another site-packages, where no relative route holds.",
+        "Import that package first, or install both into one environment.",
+        subjects=[miss.filename],
     )
+    return Fault(finding)
 
 
-def _ambiguous(miss: Binding, nodes: Sequence[Node]) -> Problem:
+def _ambiguous(miss: Binding, nodes: Sequence[Node]) -> Fault:
     places = listing([paths.display(node.path) for node in nodes])
-    return Problem(
-        finding(
-            severity_of(miss.need),
-            Code.AMBIGUOUS_LIBRARY,
-            miss.requester.name,
-            f"It needs {miss.need.name}, and different files are equally near: {places}.",
-            "Name the right folder with --add-rpath, or remove the other file.",
-        )
+    finding = Code.AMBIGUOUS_LIBRARY.finding(
+        severity_of([miss.need]),
+        miss.requester.name,
+        f"It needs {miss.need.name}, and different files are equally near: {places}.",
+        "Name the right folder with --add-rpath, or remove the other file.",
+        subjects=[miss.filename],
     )
+    return Fault(finding)
 
 
-def _unprovided(scene: Scene, node: Node, misses: Sequence[Binding]) -> Iterator[Problem]:
+def _unprovided(resolution: Resolution, node: Node, misses: Sequence[Binding]) -> Iterator[Fault]:
     by_places: dict[str, list[Binding]] = {}
     for miss in misses:
-        if system.LIBPYTHON.fullmatch(paths.basename(miss.need.name)):
+        if resolution.platform.is_libpython(miss.filename):
             yield libpython.kept(miss)
         else:
-            places = " or ".join(providers.system_places(scene, miss))
+            places = " or ".join(providers.system_places(resolution, miss))
             by_places.setdefault(places, []).append(miss)
+
     for places, group in by_places.items():
-        needs = f"It needs {listing([_described(scene, miss) for miss in group])}"
-        advice = _advice([miss.need.name for miss in group])
+        needs = listing([_described(resolution, miss) for miss in group])
+        severity: Severity
         if places:
+            code, severity = Code.SYSTEM_PATH, "warning"
             them = "it" if len(group) == 1 else "them"
-            message = f"{needs}, and loads only on a machine that has {them} in {places}."
-            problem = warning(Code.SYSTEM_PATH, node.name, message, advice)
+            cause = f"and loads only on a machine that has {them} in {places}"
         else:
-            nobody = "neither the package, a known sibling nor the system"
-            message = f"{needs}, which {nobody} provides."
-            problem = error(Code.MISSING_LIBRARY, node.name, message, advice)
-        yield Problem(problem, is_external=True)
+            code, severity = Code.MISSING_LIBRARY, "error"
+            cause = "which neither the package, a known sibling nor the system provides"
+        filenames = [miss.filename for miss in group]
+        message = f"It needs {needs}, {cause}."
+        finding = code.finding(severity, node.name, message, _advice(filenames), subjects=filenames)
+        yield Fault(finding, is_external=True)
 
 
-def _described(scene: Scene, miss: Binding) -> str:
-    for namesake in scene.tree.by_filename[paths.basename(miss.need.name)]:
+def _described(resolution: Resolution, miss: Binding) -> str:
+    for namesake in resolution.tree.by_filename[miss.filename]:
         if not namesake.can_serve(miss.binary):
             remark = f"{paths.display(namesake.path)} is not a library for {miss.binary.arch}"
             return f"{miss.need.name} ({remark})"
     return miss.need.name
 
 
-def _advice(names: Sequence[str]) -> str:
-    flags = " ".join(f"--exclude {shlex.quote(paths.basename(name))}" for name in names)
+def _advice(filenames: Sequence[str]) -> str:
+    flags = " ".join(f"--exclude {shlex.quote(name)}" for name in filenames)
     return (
         f"Pass {flags} if users install it themselves, --with PATH if another wheel has it, "
         "or --bundle to copy it in from this machine."

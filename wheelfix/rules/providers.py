@@ -4,74 +4,55 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wheelfix import paths
-from wheelfix.loader import siblings, system, tokens
-from wheelfix.loader.graph import Attempt, Binding
-from wheelfix.loader.scene import Scene
-from wheelfix.loader.tree import Node, Origin
+from wheelfix.platforms.places import is_build_path
+from wheelfix.resolve import siblings
+from wheelfix.resolve.graph import Attempt, Binding
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.tree import Node, Origin
 
 
 class Choice(NamedTuple):
+    """The file to connect a need to."""
+
     nodes: list[Node]  # several only if they tie, or if each is an assumption
     is_tie: bool = False
 
 
-def by_filename(scene: Scene, miss: Binding) -> Choice | None:
+def by_filename(resolution: Resolution, miss: Binding) -> Choice | None:
     """A file with the very name: ours first, then a sibling's."""
-    name = paths.basename(miss.need.name)
-    usable = _usable(scene.tree.by_filename[name], miss)
-    # A file that is already loaded beside the requester has to stay the one with that name.
-    if len(usable) > 1:
-        beside = {node for load in scene.loads_of[miss.requester] for node in load.nodes()}
-        usable = [node for node in usable if node in beside] or usable
-    if own := [node for node in usable if node.origin is Origin.PACKAGE]:
+    candidates = _usable(resolution.tree.by_filename[miss.filename], miss)
+    if len(candidates) > 1:
+        # A file that is already loaded beside the requester has to stay the one with that name.
+        candidates = _loaded_beside(resolution, miss.requester, candidates) or candidates
+    if own := _with_origin(Origin.PACKAGE, candidates):
         return _nearest(own, miss)
     # A path that can be real on the user's machine says which library its author meant.
-    if miss.need.name.startswith("/") and not system.is_build_path(miss.need.name):
+    if _is_real_for_users(miss.need.name):
         return None
-    if seen := _likeliest_siblings(scene, miss, usable):
+    if seen := _likeliest_siblings(resolution, miss, _with_origin(Origin.SIBLING, candidates)):
         return _nearest(seen, miss)
-    assumed = [node for node in usable if node.origin is Origin.ASSUMED]
-    return Choice(assumed) if assumed else None
+    if assumed := _with_origin(Origin.ASSUMED, candidates):
+        return Choice(assumed)
+    return None
 
 
-def _likeliest_siblings(scene: Scene, miss: Binding, nodes: Sequence[Node]) -> list[Node]:
-    seen = [node for node in nodes if node.origin is Origin.SIBLING]
-    pointed_at = siblings.pointed_at(miss.requester, miss.binary, miss.need)
-    requires = scene.contents.metadata.requires
-    strangers = [] if _system_path_names_it(miss) else seen
-    return (
-        [node for node in seen if node.folder in pointed_at]
-        or [node for node in seen if siblings.is_declared(node.path, requires)]
-        or [node for node in seen if siblings.is_well_known(node.path)]
-        or [node for node in strangers if not siblings.is_private(node)]
-    )
-
-
-def by_soname(scene: Scene, miss: Binding) -> Choice | None:
+def by_soname(resolution: Resolution, miss: Binding) -> Choice | None:
     """One of our files that answers to the name. It may be a private copy, so it ranks last."""
-    usable = _usable(scene.tree.by_soname[paths.basename(miss.need.name)], miss)
-    if not usable or _system_path_names_it(miss):
+    candidates = _usable(resolution.tree.by_soname[miss.filename], miss)
+    if not candidates or _system_path_names_it(miss):
         return None
     # Of identical files, take the one that others load already, or else the most specific name.
-    needed = scene.contents.needed_names
-    usable.sort(key=lambda node: (node.filename not in needed, -len(node.filename)))
-    return _nearest(usable, miss)
+    needed = resolution.contents.needed_names
+    candidates.sort(key=lambda node: (node.filename not in needed, -len(node.filename)))
+    return _nearest(candidates, miss)
 
 
-def system_places(scene: Scene, miss: Binding) -> list[str]:
+def system_places(resolution: Resolution, miss: Binding) -> list[str]:
     """The places outside the package where a user's machine might have this library."""
-
-    def may_serve(attempt: Attempt) -> bool:
-        text = attempt.entry.text if attempt.entry else miss.need.name
-        if system.is_build_path(text):
-            owner = attempt.entry and attempt.entry.owner
-            is_asked_for = owner and text in scene.requested(owner, miss.binary)
-            return bool(is_asked_for) or system.matches_any(text, scene.options.keep_rpath)
-        is_prefix_lib = paths.folder_of(paths.normalise(attempt.path)) == "lib"
-        is_unknown = not attempt.is_known and tokens.depends_on_machine(text, miss.binary.format)
-        return text.startswith("/") or is_prefix_lib or is_unknown
-
-    folders = (paths.folder_of(attempt.place) for attempt in miss.attempts if may_serve(attempt))
+    folders = []
+    for attempt in miss.attempts:
+        if _may_serve_users(resolution, miss, attempt):
+            folders.append(paths.folder_of(attempt.place))
     return list(dict.fromkeys(folders))
 
 
@@ -82,13 +63,40 @@ def distance(requester: Node, provider: Node) -> tuple[int, int]:
 
 
 def _usable(nodes: Sequence[Node], miss: Binding) -> list[Node]:
-    return [
-        node
-        for node in nodes
-        if node is not miss.requester
-        and node.origin is not Origin.HOST
-        and node.can_serve(miss.binary)
-    ]
+    usable = []
+    for node in nodes:
+        is_other = node is not miss.requester and node.origin is not Origin.HOST
+        if is_other and node.can_serve(miss.binary):
+            usable.append(node)
+    return usable
+
+
+def _with_origin(origin: Origin, nodes: Sequence[Node]) -> list[Node]:
+    return [node for node in nodes if node.origin is origin]
+
+
+def _loaded_beside(resolution: Resolution, requester: Node, nodes: Sequence[Node]) -> list[Node]:
+    beside: set[Node] = set()
+    for load in resolution.loads_of[requester]:
+        beside.update(load.nodes)
+    return [node for node in nodes if node in beside]
+
+
+def _likeliest_siblings(resolution: Resolution, miss: Binding, seen: Sequence[Node]) -> list[Node]:
+    if not seen:
+        return []
+    pointed_at = siblings.pointed_at(resolution.platform, miss.requester, miss.binary, miss.need)
+    requires = resolution.contents.metadata.requires
+    signs_best_first = (
+        lambda node: node.folder in pointed_at,
+        lambda node: siblings.is_declared(node.path, requires),
+        lambda node: siblings.is_well_known(node.path),
+        lambda node: not siblings.is_private(node) and not _system_path_names_it(miss),
+    )
+    for sign in signs_best_first:
+        if nodes := list(filter(sign, seen)):
+            return nodes
+    return []
 
 
 def _nearest(nodes: Sequence[Node], miss: Binding) -> Choice:
@@ -97,18 +105,33 @@ def _nearest(nodes: Sequence[Node], miss: Binding) -> Choice:
 
     best = min(map(rank, nodes))
     first, *others = (node for node in nodes if rank(node) == best)
-    if all(first.is_same_as(other) for other in others):
+    if all(map(first.is_same_as, others)):
         return Choice([first])
     return Choice([first, *others], is_tie=True)
 
 
+def _may_serve_users(resolution: Resolution, miss: Binding, attempt: Attempt) -> bool:
+    text = attempt.rpath.text if attempt.rpath else miss.need.name
+    if is_build_path(text):
+        if attempt.rpath and text in resolution.requested_rpaths(attempt.rpath.owner):
+            return True
+        return paths.matches_any(text, resolution.options.keep_rpath)
+    if not attempt.is_known:
+        return text.startswith("/") or resolution.platform.loader.depends_on_machine(text)
+    is_in_prefix_lib = paths.folder_of(paths.normalise(attempt.path)) == "lib"
+    return text.startswith("/") or is_in_prefix_lib
+
+
+def _is_real_for_users(path: str) -> bool:
+    return path.startswith("/") and not is_build_path(path)
+
+
 def _system_path_names_it(miss: Binding) -> bool:
-    """An entry such as /opt/homebrew/opt/libomp/lib says where its author wants libomp from."""
+    """Whether an rpath such as /opt/homebrew/opt/libomp/lib says where libomp should come from."""
     stem = paths.library_stem(miss.need.name)
-    entries = (attempt.entry.text for attempt in miss.attempts if attempt.entry)
-    return any(
-        text.startswith("/")
-        and not system.is_build_path(text)
-        and {stem, f"lib{stem}"} & set(text.split("/"))
-        for text in entries
-    )
+    for attempt in miss.attempts:
+        if attempt.rpath and _is_real_for_users(attempt.rpath.text):
+            folders = attempt.rpath.text.split("/")
+            if stem in folders or f"lib{stem}" in folders:
+                return True
+    return False

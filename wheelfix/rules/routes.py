@@ -1,167 +1,168 @@
 """Giving a binary a way to the files chosen for it."""
 
-import difflib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, Edit, Format, Need
-from wheelfix.findings import Code, Finding, error, finding, listing
-from wheelfix.loader import tokens
-from wheelfix.loader.scene import Scene
-from wheelfix.loader.tree import Node, Origin
-from wheelfix.rules.problem import Problem, fixable, severity_of
+from wheelfix.binary.model import Binary, Edit, Need
+from wheelfix.codes import Code
+from wheelfix.findings import Finding, Severity, listing
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.tree import Node, Origin
+from wheelfix.rules import misspellings
+from wheelfix.rules.fault import Fault, fixable, severity_of
 from wheelfix.rules.providers import distance
 
 
 class Wanted(NamedTuple):
+    """A need, and the file that should serve it."""
+
     need: Need
     provider: Node
 
 
 def connect(
-    scene: Scene, node: Node, binary: Binary, wanted: Sequence[Wanted]
-) -> Iterator[Problem]:
+    resolution: Resolution, node: Node, binary: Binary, wanted: Sequence[Wanted]
+) -> Iterator[Fault]:
+    """A new rpath for each folder that a search can find providers in; else a new name."""
+    router = _Router(resolution, node, binary)
+
     # Nearer folders go first, so that a farther one cannot answer with a file of the same name.
     def order(each: Wanted) -> tuple[bool, tuple[int, int]]:
         return each.provider.origin is not Origin.PACKAGE, distance(node, each.provider)
 
     by_folder: dict[str, list[Wanted]] = {}
     for each in sorted(wanted, key=order):
-        if obstacle := _obstacle(node, binary, each):
-            yield Problem(obstacle)
-        elif (folder := _search_folder(binary, each)) is not None:
+        if obstacle := router.obstacle(each):
+            yield Fault(obstacle)
+        elif (folder := router.search_folder(each)) is not None:
             by_folder.setdefault(folder, []).append(each)
         else:
-            yield _rename(node, binary, each)
+            yield router.rename(each)
     for folder, group in by_folder.items():
-        yield _add_entry(scene, node, binary, folder, group)
+        yield router.add_rpath(folder, group)
 
 
-def to_system(node: Node, binary: Binary, need: Need, system_name: str) -> Problem:
-    message = f"It needs {need.name}, but the system has that library as {system_name}."
-    problem = finding(severity_of(need), Code.MISNAMED_NEED, node.name, message)
-    return fixable(problem, binary, Edit(rename=((need.name, system_name),)))
+@dataclass(frozen=True)
+class _Router:
+    """Makes the routes of one binary."""
 
+    resolution: Resolution
+    node: Node
+    binary: Binary
 
-def _obstacle(node: Node, binary: Binary, wanted: Wanted) -> Finding | None:
-    need, provider = wanted
-    where = paths.display(provider.path)
-    if provider.scheme != node.scheme:
-        return finding(
-            severity_of(need),
-            Code.CROSS_SCHEME,
-            node.name,
-            f"It needs {where}, and the way from the {node.scheme} scheme to the "
-            f"{provider.scheme} scheme depends on the install prefix.",
-            "Move both files into one scheme, or name the route with --add-rpath.",
-        )
-    way = paths.route("", node.folder, provider.folder)
-    if binary.format is Format.ELF and set(way) & set(":$\n"):
-        return error(
-            Code.UNREACHABLE_LIBRARY,
-            node.name,
-            f"It needs {where}, whose folder cannot be spelt in a search path.",
-            "Rename the folder so that it has no colon or dollar sign.",
-        )
-    return None
-
-
-def _search_folder(binary: Binary, wanted: Wanted) -> str | None:
-    """The folder in which a search finds the provider under the needed name, if there is one."""
-    need, provider = wanted
-    if binary.format is Format.ELF:
-        return provider.folder if need.name == provider.filename else None
-    tail = need.name.removeprefix("@rpath")
-    if tail != need.name and f"/{provider.path}".endswith(tail):
-        return provider.path[: -len(tail)]
-    return None
-
-
-def _add_entry(
-    scene: Scene, node: Node, binary: Binary, folder: str, group: Sequence[Wanted]
-) -> Problem:
-    provider = group[0].provider
-    names = listing([paths.basename(each.need.name) for each in group])
-    where = paths.display(folder)
-    misspelt = _misspellings(scene, node, binary, folder)
-    if provider.origin is Origin.PACKAGE:
-        code = Code.UNREACHABLE_LIBRARY
-        message = f"It needs {names}, which the package ships in {where}, but no entry leads there."
-        for missing in misspelt.values():
+    def obstacle(self, wanted: Wanted) -> Finding | None:
+        """Why no route to the provider can be made, if none can."""
+        need, provider = wanted
+        where = paths.display(provider.path)
+        if provider.scheme != self.node.scheme:
             message = (
-                f"It needs {names}, but its search path is misspelt: {paths.display(missing)} "
-                f"does not exist; the library is in {where}."
+                f"It needs {where}, and the way from the {self.node.scheme} scheme to the "
+                f"{provider.scheme} scheme depends on the install prefix."
             )
-    else:
-        code = Code.SIBLING_WITHOUT_ROUTE
+            advice = "Move both files into one scheme, or name the route with --add-rpath."
+            return self._finding(Code.CROSS_SCHEME, severity_of([need]), [wanted], message, advice)
+        if self.resolution.platform.route(self.node.folder, provider.folder) is None:
+            message = f"It needs {where}, whose folder cannot be spelt in a search path."
+            advice = "Rename the folder so that it has no colon or dollar sign."
+            return self._finding(Code.UNREACHABLE_LIBRARY, "error", [wanted], message, advice)
+        return None
+
+    def search_folder(self, wanted: Wanted) -> str | None:
+        """The folder in which a search finds the provider under the needed name, if any."""
+        name = self.resolution.platform.loader.searched_name(wanted.need)
+        path = wanted.provider.path
+        if name is None or not f"/{path}".endswith(f"/{name}"):
+            return None
+        return path.removesuffix(name).removesuffix("/")
+
+    def add_rpath(self, folder: str, group: Sequence[Wanted]) -> Fault:
+        """The fault that an rpath to `folder` mends, for all the needs that it serves."""
+        misspelt = misspellings.of(folder, self.resolution, self.node, self.binary)
+        if group[0].provider.origin is Origin.PACKAGE:
+            finding = self._unreachable(folder, group, list(misspelt.values()))
+        else:
+            finding = self._sibling_without_route(folder, group)
+        edit = Edit(remove=tuple(misspelt), add=(self._route_to(folder),))
+
+        renames = []
+        for each in group:
+            if name := self._need_by_path(each.provider):
+                renames.append((each.need.name, name))
+        compact = None
+        if len(renames) == len(group):
+            compact = Edit(remove=edit.remove, rename=tuple(renames))
+        return fixable(finding, self.binary, edit, compact)
+
+    def rename(self, wanted: Wanted) -> Fault:
+        """The fault of a need that no rpath can serve under its present name."""
+        need, provider = wanted
+        where = paths.display(provider.path)
+        if provider.origin is Origin.PACKAGE:
+            message = f"It needs {need.name}, which the package ships as {where}."
+        else:
+            message = (
+                f"It needs {need.name}, which a sibling has as {where} ({_evidence(provider)})."
+            )
+        finding = self._finding(Code.MISNAMED_NEED, severity_of([need]), [wanted], message)
+
+        if name := self._need_by_path(provider):
+            return fixable(finding, self.binary, Edit(rename=((need.name, name),)))
+        name = self.resolution.platform.need_through_rpaths(provider.filename)
+        edit = Edit(rename=((need.name, name),))
+        if provider.folder not in self.resolution.rpath_folders(self.node, self.binary).values():
+            edit |= Edit(add=(self._route_to(provider.folder),))
+        return fixable(finding, self.binary, edit)
+
+    def _unreachable(self, folder: str, group: Sequence[Wanted], absent: list[str]) -> Finding:
+        names, where = listing(_filenames(group)), paths.display(folder)
+        if absent:
+            cause = (
+                f"but its search path is misspelt: {paths.display(absent[-1])} does not exist; "
+                f"the library is in {where}"
+            )
+        else:
+            cause = f"which the package ships in {where}, but no rpath leads there"
+        severity = severity_of(each.need for each in group)
+        message = f"It needs {names}, {cause}."
+        return self._finding(Code.UNREACHABLE_LIBRARY, severity, group, message)
+
+    def _sibling_without_route(self, folder: str, group: Sequence[Wanted]) -> Finding:
         message = (
-            f"It needs {names} from {where} ({_evidence(provider)}), and has no route "
-            "there, so it loads only after something else has loaded that sibling."
+            f"It needs {listing(_filenames(group))} from {paths.display(folder)} "
+            f"({_evidence(group[0].provider)}), and has no route there, so it loads only after "
+            "something else has loaded that sibling."
         )
-    is_error = provider.origin is Origin.PACKAGE and not all(each.need.weak for each in group)
-    edit = Edit(
-        remove=tuple(misspelt), add=(paths.route(binary.format.origin, node.folder, folder),)
-    )
-    compact = None
-    if binary.format is Format.MACHO and provider.origin is not Origin.ASSUMED:
-        renames = tuple((each.need.name, _direct_name(node, binary, each)) for each in group)
-        compact = Edit(remove=edit.remove, rename=renames)
-    problem = finding("error" if is_error else "warning", code, node.name, message)
-    return fixable(problem, binary, edit, compact)
+        return self._finding(Code.SIBLING_WITHOUT_ROUTE, "warning", group, message)
+
+    def _route_to(self, folder: str) -> str:
+        rpath = self.resolution.platform.route(self.node.folder, folder)
+        assert rpath is not None  # `obstacle` has ruled that out
+        return rpath
+
+    def _need_by_path(self, provider: Node) -> str | None:
+        if provider.origin is Origin.ASSUMED:
+            return None  # a wrong guess would leave the loader nowhere else to look
+        return self.resolution.platform.need_by_path(self.node.folder, provider.path)
+
+    def _finding(
+        self,
+        code: Code,
+        severity: Severity,
+        group: Sequence[Wanted],
+        message: str,
+        advice: str = "",
+    ) -> Finding:
+        return code.finding(severity, self.node.name, message, advice, subjects=_filenames(group))
 
 
-def _rename(node: Node, binary: Binary, wanted: Wanted) -> Problem:
-    need, provider = wanted
-    holder = "the package ships" if provider.origin is Origin.PACKAGE else "a sibling has"
-    message = f"It needs {need.name}, which {holder} as {paths.display(provider.path)}"
-    message += f" ({_evidence(provider)})." if provider.evidence else "."
-    problem = finding(severity_of(need), Code.MISNAMED_NEED, node.name, message)
-    if binary.format is Format.MACHO and provider.origin is not Origin.ASSUMED:
-        edit = Edit(rename=((need.name, _direct_name(node, binary, wanted)),))
-        return fixable(problem, binary, edit)
-    # $ORIGIN in DT_NEEDED fails on musl, and on glibc with versioned symbols. So use an entry.
-    entry = paths.route(binary.format.origin, node.folder, provider.folder)
-    name = provider.filename
-    name = name if binary.format is Format.ELF else f"@rpath/{name}"
-    is_reached = any(
-        _folder_of_entry(text, node, binary) == provider.folder for text in binary.entries
-    )
-    edit = Edit(rename=((need.name, name),), add=() if is_reached else (entry,))
-    return fixable(problem, binary, edit)
-
-
-def _direct_name(node: Node, binary: Binary, wanted: Wanted) -> str:
-    folder = paths.route(binary.format.origin, node.folder, wanted.provider.folder)
-    return f"{folder}/{wanted.provider.filename}"
+def _filenames(group: Sequence[Wanted]) -> list[str]:
+    return [paths.basename(each.need.name) for each in group]
 
 
 def _evidence(provider: Node) -> str:
-    verb = "assumed: " if provider.origin is Origin.ASSUMED else "seen in "
-    return verb + provider.evidence
-
-
-def _folder_of_entry(text: str, node: Node, binary: Binary) -> str | None:
-    path = tokens.expand(text, binary.format, node.folder)
-    return path and paths.normalise(path)
-
-
-def _misspellings(scene: Scene, node: Node, binary: Binary, folder: str) -> dict[str, str]:
-    """Entries that lead to a folder which cannot exist and is one slip away from `folder`."""
-    found = {}
-    wanted = folder.split("/")
-    for text in binary.entries:
-        actual = _folder_of_entry(text, node, binary)
-        if not actual or actual in scene.tree.folders or scene.is_kept(node, binary, text):
-            continue
-        parts = actual.split("/")
-        slips = [i for i, pair in enumerate(zip(parts, wanted, strict=False)) if len(set(pair)) > 1]
-        if len(parts) != len(wanted) or len(slips) != 1:
-            continue
-        # Directly in site-packages, the folder could be another package.
-        parent = "/".join(parts[: slips[0]])
-        is_ours = paths.in_site(parent) and parent in scene.contents.folders
-        similarity = difflib.SequenceMatcher(None, parts[slips[0]], wanted[slips[0]]).ratio()
-        if is_ours and similarity >= 0.8:
-            found[text] = actual
-    return found
+    """How wheelfix knows of a sibling's file."""
+    if provider.origin is Origin.ASSUMED:
+        return f"assumed: {provider.evidence}"
+    return f"seen in {provider.evidence}"

@@ -4,58 +4,71 @@ from collections.abc import Iterator
 
 from wheelfix import paths
 from wheelfix.binary.model import Edit
-from wheelfix.findings import Code, Finding, error, note
-from wheelfix.loader.graph import Binding, State
-from wheelfix.loader.scene import Scene
-from wheelfix.rules.problem import Problem, fixable
+from wheelfix.codes import Code
+from wheelfix.findings import Finding, Severity
+from wheelfix.platforms.base import Platform
+from wheelfix.resolve.graph import Binding, State
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.rules.fault import Fault, fixable
 
 
-def pins(before: Scene, after: Scene) -> Iterator[Problem]:
+def pins(before: Resolution, after: Resolution) -> Iterator[Fault]:
     """Edits that hold a need to its file, where another edit would draw it away."""
-    for old, new in _rebound(before, after):
-        node, binary = new.requester, new.binary
-        if old.binary.runpath and not binary.runpath:
-            edit = Edit(keep_empty_runpath=True)
-        elif old.target and old.target.scheme == node.scheme:
-            edit = Edit(pin=(paths.route(binary.format.origin, node.folder, old.target.folder),))
-        else:
-            continue
-        yield fixable(note(Code.ROUTE_CONFLICT, node.name, _message(old, new)), binary, edit)
+    for old, new in _moved(before, after):
+        if edit := _pin(before.platform, old, new):
+            yield fixable(_finding("note", old, new), new.binary, edit)
 
 
-def conflicts(before: Scene, after: Scene) -> list[Finding]:
+def _pin(platform: Platform, old: Binding, new: Binding) -> Edit | None:
+    was_isolated = not platform.loader.shares_rpaths(old.binary)
+    if was_isolated and platform.loader.shares_rpaths(new.binary):
+        return Edit(stay_isolated=True)
+    if old.provider is None or old.provider.scheme != new.requester.scheme:
+        return None
+    if rpath := platform.route(new.requester.folder, old.provider.folder):
+        return Edit(pin=(rpath,))
+    return None
+
+
+def conflicts(before: Resolution, after: Resolution) -> list[Finding]:
+    """An error for each need that the edits have moved."""
     advice = "Give the two files different names, or choose the routes with --add-rpath."
-    return [
-        error(Code.ROUTE_CONFLICT, old.requester.name, _message(old, new), advice)
-        for old, new in _rebound(before, after)
-    ]
+    return [_finding("error", old, new, advice) for old, new in _moved(before, after)]
 
 
-def _rebound(before: Scene, after: Scene) -> Iterator[tuple[Binding, Binding]]:
-    loads = {(load.root.path, load.binary.arch): load for load in after.loads}
+def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Binding]]:
+    later_loads = {(load.root.path, load.binary.arch): load for load in after.loads}
     for load in before.loads:
+        path, arch = load.root.path, load.binary.arch
         # A library that nothing reached before may still be opened directly.
-        key = load.root.path, load.binary.arch
-        later = loads.get(key) or after.load(after.tree.nodes[load.root.path], load.binary.arch)
+        later = later_loads.get((path, arch)) or after.load(after.tree.nodes[path], arch)
         now = {(each.requester.path, each.need.name): each for each in later.bindings}
         succeeded = load.succeeds
         for old in load.bindings:
             new = now.get((old.requester.path, old.need.name))
             if new is None or old.state is State.MISSING:
                 continue
-            if old.target:
-                is_changed = new.target is None or not old.target.is_same_as(new.target)
+            if old.provider:
+                has_moved = new.provider is None or not old.provider.is_same_as(new.provider)
             else:
                 # A load that failed never got as far as using the system's library.
-                is_changed = new.state is not old.state and succeeded
-            if is_changed:
+                has_moved = new.state is not old.state and succeeded
+            if has_moved:
                 yield old, new
 
 
-def _message(old: Binding, new: Binding) -> str:
-    def place(binding: Binding) -> str:
-        if binding.target:
-            return paths.display(binding.target.path)
-        return "nothing" if binding.state is State.MISSING else "the system's"
+def _finding(severity: Severity, old: Binding, new: Binding, advice: str = "") -> Finding:
+    message = (
+        f"The other edits would move its dependency {old.need.name} from {_place(old)} to "
+        f"{_place(new)}."
+    )
+    file = old.requester.name
+    return Code.ROUTE_CONFLICT.finding(severity, file, message, advice, subjects=[old.filename])
 
-    return f"The other edits would move its need {old.need.name} from {place(old)} to {place(new)}."
+
+def _place(binding: Binding) -> str:
+    if binding.provider:
+        return paths.display(binding.provider.path)
+    if binding.state is State.MISSING:
+        return "nothing"
+    return "the system's"

@@ -12,6 +12,8 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 class Module:
+    """A parsed file, indexed for questions about its calls and its variables."""
+
     def __init__(self, tree: ast.Module) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.functions: dict[str, Function] = {}
@@ -57,12 +59,14 @@ class Module:
                     self._aliases.add(name)
 
     def is_load(self, node: ast.AST) -> bool:
+        """Whether the node is a call that loads a library."""
         if not isinstance(node, ast.Call):
             return False
         name = last_name(node.func)
         return name in self._aliases or bool(_LOADER_NAME.fullmatch(name))
 
     def loads(self) -> list[ast.Call]:
+        """The calls that load a library, in the order of the file."""
         calls = filter(self.is_load, self.calls)
         return sorted(calls, key=lambda call: (call.lineno, call.col_offset))
 
@@ -75,6 +79,7 @@ class Module:
                 return
 
     def scope(self, node: ast.AST) -> ast.AST:
+        """The function or module that the node runs in."""
         return [node, *self.ancestors(node)][-1]
 
     def texts_reaching(self, call: ast.Call) -> list[str]:

@@ -1,6 +1,7 @@
 """Adding a warning to a handler by editing its text, so that all else stays as it was written."""
 
 import ast
+import difflib
 import io
 import re
 import threading
@@ -40,6 +41,14 @@ def decode(source: bytes) -> tuple[str, str]:
 def split_lines(text: str) -> list[str]:
     """As the compiler splits them. `str.splitlines` also splits at a form feed."""
     return io.StringIO(text, newline="").readlines()
+
+
+def diff(name: str, before: bytes, after: bytes) -> str:
+    """The change to a file as a unified diff."""
+    old_lines = re.split(r"\r\n?|\n", decode(before)[0])
+    new_lines = re.split(r"\r\n?|\n", decode(after)[0])
+    lines = difflib.unified_diff(old_lines, new_lines, f"a/{name}", f"b/{name}", lineterm="")
+    return "\n".join(lines)
 
 
 def add_warnings(

@@ -1,0 +1,159 @@
+"""The layout of ELF files, read as the loader reads it: through the program headers."""
+
+from collections import defaultdict
+from functools import cached_property
+from struct import Struct
+from typing import NamedTuple
+
+from wheelfix.binary.reading import decode, table, unpack, window
+from wheelfix.blob import Blob
+from wheelfix.errors import MalformedBinaryError
+
+MAGIC = b"\x7fELF"
+
+ET_EXEC, ET_DYN = 2, 3
+PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
+DT_NULL, DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 10, 14, 15, 29
+DT_FLAGS_1, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFB, 0x6FFFFFFE, 0x6FFFFFFF
+DF_1_PIE = 0x08000000
+SHT_NOBITS = 8
+
+_MAX_TAGS = 8192
+_MAX_STRING = 1 << 20
+_MAX_TEXT = 4 << 20
+
+# (e_machine, word size, byte order), named as wheel tags name them.
+_ARCHITECTURES = {
+    (3, 32, "<"): "i686",
+    (62, 64, "<"): "x86_64",
+    (40, 32, "<"): "armv7l",
+    (183, 64, "<"): "aarch64",
+    (21, 64, ">"): "ppc64",
+    (21, 64, "<"): "ppc64le",
+    (22, 64, ">"): "s390x",
+    (243, 64, "<"): "riscv64",
+    (258, 64, "<"): "loongarch64",
+}
+ARCHITECTURES = frozenset(_ARCHITECTURES.values())
+
+
+class Segment(NamedTuple):
+    """A program header."""
+
+    type: int
+    offset: int
+    address: int
+    size: int
+    align: int
+
+
+class Section(NamedTuple):
+    """A section header."""
+
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+
+
+class ElfFile:
+    """An ELF file of any word size and byte order. Its tables are read when first used."""
+
+    def __init__(self, content: Blob) -> None:
+        self.content = content
+        _, word_size, byte_order, _, self.os_abi = unpack(Struct("4s4B8x"), content, 0)
+        if word_size not in (1, 2) or byte_order not in (1, 2):
+            raise MalformedBinaryError("its ELF header names no word size or byte order")
+        self.bits = 32 * word_size
+        self._order = "<>"[byte_order - 1]
+        (
+            self.type, machine, self.entry_point, self._segments_at,
+            self.sections_at, self._segment_count, self.section_count, self.section_names,
+        ) = unpack(self.layout("2H4x3I8xH2x2H", "2H4x3Q8xH2x2H"), content, 16)  # fmt: skip
+        self.arch = _ARCHITECTURES.get((machine, self.bits, self._order), f"machine {machine}")
+        self.section_layout = self.layout("6I16x", "2I4Q24x")
+        self._text_read = 0
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The program headers."""
+        layout = self.layout("3I4xI8xI", "I4x2Q8xQ8xQ")
+        rows = table(layout, self.content, self._segments_at, self._segment_count)
+        return [Segment(*row) for row in rows]
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        """The section headers."""
+        rows = table(self.section_layout, self.content, self.sections_at, self.section_count)
+        return [Section(*row) for row in rows]
+
+    @cached_property
+    def tags(self) -> defaultdict[int, list[int]]:
+        """The values of each dynamic tag, in order."""
+        tags: defaultdict[int, list[int]] = defaultdict(list)
+        layout = self.layout("2I", "2Q")
+        dynamic = self.segment(PT_DYNAMIC)
+        if dynamic is None:
+            return tags
+        count = min(dynamic.size // layout.size, _MAX_TAGS)
+        for tag, value in table(layout, self.content, dynamic.offset, count):
+            if tag == DT_NULL:
+                break
+            tags[tag].append(value)
+        return tags
+
+    def segment(self, segment_type: int) -> Segment | None:
+        """The last segment of a type, which is the one that the loader heeds."""
+        for segment in reversed(self.segments):
+            if segment.type == segment_type:
+                return segment
+        return None
+
+    def text_of(self, tag: int) -> str:
+        """The string that the last such tag points to, or an empty one without the tag."""
+        if not self.tags[tag]:
+            return ""
+        return self.string(self.tags[tag][-1])
+
+    def layout(self, narrow: str, wide: str) -> Struct:
+        """A record's layout in this file, given its 32-bit and its 64-bit form."""
+        return Struct(self._order + (narrow if self.bits == 32 else wide))
+
+    def offset_of(self, address: int) -> int:
+        """Where in the file the bytes lie that are mapped at an address."""
+        for segment in self.segments:
+            if segment.type == PT_LOAD and 0 <= address - segment.address < segment.size:
+                return segment.offset + address - segment.address
+        raise MalformedBinaryError("it points at an address that no segment maps")
+
+    def strings(self) -> Blob:
+        """The dynamic string table."""
+        if not self.tags[DT_STRTAB] or not self.tags[DT_STRSZ]:
+            raise MalformedBinaryError("it has no dynamic string table")
+        offset = self.offset_of(self.tags[DT_STRTAB][-1])
+        return window(self.content, offset, self.tags[DT_STRSZ][-1])
+
+    def string(self, offset: int) -> str:
+        """One string of the dynamic string table."""
+        for limit in (256, _MAX_STRING):
+            text, terminator, _ = self.strings().read(offset, limit).partition(b"\0")
+            if terminator:
+                self._text_read += len(text)
+                if self._text_read > _MAX_TEXT:
+                    break
+                return decode(text)
+        raise MalformedBinaryError("a name in it has no end")
+
+    def versioned_needs(self) -> set[str]:
+        """The needs of which symbol versions are required."""
+        if not self.tags[DT_VERNEED] or not self.tags[DT_VERNEEDNUM]:
+            return set()
+        offset = self.offset_of(self.tags[DT_VERNEED][-1])
+        names = []
+        for _ in range(min(self.tags[DT_VERNEEDNUM][-1], _MAX_TAGS)):
+            name, to_next = unpack(self.layout("4xI4xI", "4xI4xI"), self.content, offset)
+            names.append(name)
+            offset += to_next
+        return {self.string(name) for name in sorted(names)}

@@ -1,0 +1,131 @@
+"""Rewriting the load commands of a Mach-O file, and making room for its signature."""
+
+import struct
+from collections.abc import Iterator, Mapping
+
+from wheelfix.binary.macho import codesign
+from wheelfix.binary.macho import file as fmt
+from wheelfix.binary.macho.file import Command, Slice
+from wheelfix.binary.macho.model import MORE_PADDING, MachOBinary, Signer
+from wheelfix.binary.reading import encode, round_up
+from wheelfix.blob import Blob, Joined, Window
+from wheelfix.errors import RepairError
+
+_PAGE_SIZE = 0x4000
+_RPATH_HEAD = struct.pack("<3I", fmt.LC_RPATH, 0, 12)
+
+
+def apply(content: Blob, filename: str, wanted: Mapping[str, MachOBinary]) -> Blob:
+    """Make each slice what `wanted` has for its architecture."""
+
+    def edited(part: Blob) -> Blob:
+        image = fmt.loadable_slice(part)
+        if image is None or image.arch not in wanted:
+            return part
+        return _edit_slice(image, filename, wanted[image.arch])
+
+    entries = fmt.fat_entries(content)
+    parts = (Window(content, entry.offset, entry.offset + entry.size) for entry in entries)
+    try:
+        if not entries:
+            return edited(content)
+        return _lay_out_fat(content, entries, list(map(edited, parts)))
+    except struct.error:
+        raise RepairError("a new offset or size does not fit its field") from None
+
+
+def _edit_slice(image: Slice, filename: str, wanted: MachOBinary) -> Blob:
+    commands = list(_edited_commands(image, wanted))
+    if wanted.signer is Signer.NOBODY:
+        return _with_commands(image, commands, image.content.size)
+    return _signed(image, commands, filename)
+
+
+def _edited_commands(image: Slice, wanted: MachOBinary) -> Iterator[Command]:
+    """Symbols bind to a library by its position, so those commands never move or go."""
+    needs = iter(wanted.needs)
+    unwritten = list(wanted.rpaths)
+    for command in image.commands:
+        if command.type in fmt.NEED_COMMANDS and (name := next(needs).name) != command.text:
+            yield _with_text(command.data[: command.text_offset], name)
+        elif command.type != fmt.LC_RPATH:
+            yield command
+        elif unwritten[:1] == [command.text]:
+            del unwritten[0]
+            yield command
+    for rpath in unwritten:
+        yield _with_text(_RPATH_HEAD, rpath)
+
+
+def _with_text(head: bytes, text: str) -> Command:
+    data = head + encode(text)
+    size = round_up(len(data) + 1, 8)
+    data = data[:4] + struct.pack("<I", size) + data[8:].ljust(size - 8, b"\0")
+    return Command(int.from_bytes(head[:4], "little"), data)
+
+
+def _with_commands(image: Slice, commands: list[Command], stop: int) -> Blob:
+    """The slice up to `stop`, with new load commands and the space they free zeroed."""
+    packed = b"".join(command.data for command in commands)
+    fields = list(image.header)
+    fields[4:6] = len(commands), len(packed)
+    head = (fmt.HEADER.pack(*fields) + packed).ljust(image.commands_end, b"\0")
+    if len(head) > image.content_start():
+        raise RepairError(
+            f"its header padding is {len(head) - image.content_start()} bytes too small",
+            MORE_PADDING,
+        )
+    return Joined(head, Window(image.content, len(head), stop))
+
+
+def _signed(image: Slice, commands: list[Command], filename: str) -> Blob:
+    size = image.content.size
+    offset, space = image.signature_span() or (round_up(size, codesign.ALIGNMENT), 0)
+    linkedit = image.segment(b"__LINKEDIT")
+    if linkedit is None or not 0 < linkedit.offset <= offset <= round_up(size, codesign.ALIGNMENT):
+        raise RepairError("its signature lies outside __LINKEDIT, so the file is damaged")
+    template = codesign.Template.for_slice(image, filename, offset)
+
+    rest: Blob = Window(image.content, offset + space, size)
+    if template.size > space or offset + space > size:
+        if size > linkedit.offset + linkedit.size:
+            raise RepairError("its signature cannot grow, because __LINKEDIT is not at the end")
+        space, rest = round_up(template.size, codesign.ALIGNMENT), Joined()
+        commands = list(_with_signature_space(commands, offset, space))
+
+    code = _with_commands(image, commands, offset)
+    code = Joined(code, bytes(offset - code.size))
+    return Joined(code, template.sign(code).ljust(space, b"\0"), rest)
+
+
+def _with_signature_space(commands: list[Command], offset: int, space: int) -> Iterator[Command]:
+    for command in commands:
+        if segment := command.segment(b"__LINKEDIT"):
+            size = offset + space - segment.offset
+            memory_size = max(segment.memory_size, round_up(size, _PAGE_SIZE))
+            head = fmt.SEGMENT.pack(*segment._replace(size=size, memory_size=memory_size))
+            yield command._replace(data=head + command.data[len(head) :])
+        elif command.type != fmt.LC_CODE_SIGNATURE:
+            yield command
+    layout = fmt.SIGNATURE_COMMAND
+    yield Command(
+        fmt.LC_CODE_SIGNATURE, layout.pack(fmt.LC_CODE_SIGNATURE, layout.size, offset, space)
+    )
+
+
+def _lay_out_fat(content: Blob, entries: list[fmt.FatEntry], parts: list[Blob]) -> Blob:
+    """Keep each slice at its offset, unless the one before has grown into it."""
+    magic = content.read(0, 4)
+    layout = fmt.FAT_ENTRIES[magic]
+    old_end = end = fmt.FAT_HEADER.size + len(entries) * layout.size
+    placed = list(entries)
+    body: list[Blob | bytes] = []
+    for index, entry in sorted(enumerate(entries), key=lambda pair: pair[1].offset):
+        part = parts[index]
+        offset = entry.offset if end <= entry.offset else round_up(end, 1 << entry.log2_align)
+        placed[index] = entry._replace(offset=offset, size=part.size)
+        body += [bytes(offset - end), part]
+        end, old_end = offset + part.size, entry.offset + entry.size
+    head = fmt.FAT_HEADER.pack(magic, len(placed))
+    head += b"".join(layout.pack(*entry) for entry in placed)
+    return Joined(head, *body, Window(content, old_end, content.size))

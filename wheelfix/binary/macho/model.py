@@ -1,0 +1,95 @@
+"""What a Mach-O slice adds to the shared model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import ClassVar
+
+from wheelfix.binary.model import Binary, Edit, Need, Overflow
+from wheelfix.binary.reading import encode, round_up
+
+MORE_PADDING = "Link it with -Wl,-headerpad_max_install_names."
+
+_RPATH_COMMAND_SIZE = 12
+_NEED_COMMAND_SIZE = 24
+
+
+class Signer(Enum):
+    """Who signed a slice."""
+
+    NOBODY = "nobody"
+    AD_HOC = "ad hoc"
+    IDENTITY = "Developer ID"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MachOBinary(Binary):
+    """One slice of a Mach-O file."""
+
+    format: ClassVar[str] = "Mach-O"
+
+    signer: Signer
+    signature_valid: bool
+    # The bytes that the load commands can grow by. After an edit it is only an estimate.
+    room: int = field(compare=False)
+
+    @property
+    def must_be_signed(self) -> bool:
+        """Whether macOS refuses to run it unsigned."""
+        return self.arch.startswith("arm64")
+
+    def edited(self, edit: Edit) -> "MachOBinary":
+        rpaths = edit.new_rpaths(self.rpaths)
+        needs = self._renamed_needs(dict(edit.rename))
+        growth = _command_bytes(rpaths, needs) - _command_bytes(self.rpaths, self.needs)
+        signer = Signer.AD_HOC
+        if self.signer is Signer.NOBODY and not self.must_be_signed:
+            signer = Signer.NOBODY
+        return replace(
+            self,
+            rpaths=rpaths,
+            needs=needs,
+            signer=signer,
+            signature_valid=True,
+            room=self.room - growth,
+        )
+
+    def why_not_editable(self, *, may_replace_signature: bool) -> str:
+        if self.signer is Signer.IDENTITY and not may_replace_signature:
+            return (
+                "An edit would void its Developer ID signature. Repair it before signing, or pass "
+                "--replace-signature to sign it ad hoc."
+            )
+        return ""
+
+    def overflow(self, edit: Edit) -> Overflow | None:
+        room = self.edited(edit).room
+        if room < 0:
+            return Overflow(-room, MORE_PADDING)
+        return None
+
+    @property
+    def has_broken_signature(self) -> bool:
+        return not self.signature_valid
+
+    def _renamed_needs(self, new_names: dict[str, str]) -> tuple[Need, ...]:
+        taken = {need.name for need in self.needs} - new_names.keys()
+        needs = []
+        for need in self.needs:
+            name = new_names.get(need.name, need.name)
+            # dyld rejects two commands with one name, so a second one is spelt differently.
+            while need.name in new_names and name in taken:
+                name = "/./".join(name.rsplit("/", 1))
+            taken.add(name)
+            needs.append(need._replace(name=name))
+        return tuple(needs)
+
+
+def _command_bytes(rpaths: Iterable[str], needs: Iterable[Need]) -> int:
+    """The size of the load commands that hold these rpaths and needs."""
+    total = 0
+    for rpath in rpaths:
+        total += round_up(_RPATH_COMMAND_SIZE + len(encode(rpath)) + 1, 8)
+    for need in needs:
+        total += round_up(_NEED_COMMAND_SIZE + len(encode(need.name)) + 1, 8)
+    return total

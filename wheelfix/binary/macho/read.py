@@ -1,0 +1,82 @@
+"""Reading a slice of a Mach-O file into the model."""
+
+from struct import Struct
+
+from wheelfix.binary.macho import codesign
+from wheelfix.binary.macho import file as fmt
+from wheelfix.binary.macho.file import Command, Slice
+from wheelfix.binary.macho.model import MachOBinary, Signer
+from wheelfix.binary.model import Kind, Need
+from wheelfix.binary.reading import is_extension_module
+from wheelfix.blob import Blob, Joined, Window
+
+_KINDS = {fmt.MH_EXECUTE: Kind.EXECUTABLE, fmt.MH_DYLIB: Kind.LIBRARY, fmt.MH_BUNDLE: Kind.PLUGIN}
+_PLATFORM_MACOS = 1
+_LC_VERSION_MIN_OTHER = (0x25, 0x2F, 0x30)  # iOS, tvOS and watchOS
+_DYLIB_USE = Struct("<12xI8xI")  # marker, flags
+_DYLIB_USE_MARKER = 0x1A741800
+_DYLIB_USE_WEAK = 1
+
+
+def describe(image: Slice, filename: str) -> MachOBinary:
+    """What a loader reads in one slice."""
+    signer, signature_valid = codesign.inspect(image)
+    kind = _KINDS[image.file_type]
+    needs = []
+    for command in image.commands:
+        if command.type in fmt.NEED_COMMANDS:
+            needs.append(Need(command.text, weak=_is_weak(command)))
+    return MachOBinary(
+        arch=image.arch,
+        kind=kind,
+        soname=_install_name(image),
+        needs=tuple(needs),
+        rpaths=tuple(command.text for command in image.find(fmt.LC_RPATH)),
+        is_module=kind is not Kind.EXECUTABLE and is_extension_module(filename, _names(image)),
+        other_system=_other_system(image),
+        signer=signer,
+        signature_valid=signature_valid,
+        room=_room(image, signer),
+    )
+
+
+def _install_name(image: Slice) -> str:
+    for command in image.find(fmt.LC_ID_DYLIB):
+        return command.text
+    return ""
+
+
+def _room(image: Slice, signer: Signer) -> int:
+    room = image.content_start() - image.commands_end
+    if signer is not Signer.NOBODY:
+        return room
+    # Like Apple's tools, leave room for a signature's command. Only arm64 needs it now.
+    room -= fmt.SIGNATURE_COMMAND.size
+    if image.arch.startswith("arm64"):
+        return room
+    return max(room, 0)
+
+
+def _is_weak(command: Command) -> bool:
+    # In the newer dylib_use_command, flags override the command's type.
+    if command.text_offset == _DYLIB_USE.size:
+        marker, flags = command.fields(_DYLIB_USE.format, 0)
+        if marker == _DYLIB_USE_MARKER:
+            return bool(flags & _DYLIB_USE_WEAK)
+    return command.type == fmt.LC_LOAD_WEAK_DYLIB
+
+
+def _other_system(image: Slice) -> str:
+    platforms = [command.fields("<I")[0] for command in image.find(fmt.LC_BUILD_VERSION)]
+    if _PLATFORM_MACOS in platforms:
+        return ""
+    if platforms or any(map(image.find, _LC_VERSION_MIN_OTHER)):
+        return "another Apple system"
+    return ""
+
+
+def _names(image: Slice) -> Blob:
+    for command in image.find(fmt.LC_SYMTAB):
+        offset, size = command.fields("<2I", 16)
+        return Window(image.content, offset, offset + size)
+    return Joined()

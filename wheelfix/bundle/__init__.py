@@ -1,0 +1,1 @@
+"""`--bundle`: what to keep from a bundler, running it, and checking what it did."""

@@ -1,0 +1,56 @@
+"""Running a bundler on a wheel."""
+
+import calendar
+import os
+import subprocess
+import sys
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelfix.errors import RepairError
+from wheelfix.options import Options
+from wheelfix.platforms.bundler import Bundler
+
+
+def run(
+    bundler: Bundler, wheel: Path, excluded: Sequence[str], options: Options, scratch: Path
+) -> Path:
+    """Copy in every external library but the `excluded`, and return the new wheel in `scratch`."""
+    output = scratch / "bundled"
+    result = subprocess.run(
+        [sys.executable, "-m", *bundler.command(excluded, options), "-w", output, wheel],
+        cwd=scratch,  # where the project's files cannot shadow the bundler's modules
+        env=_variables(bundler, wheel),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        check=False,
+    )
+    written = list(output.glob("*.whl"))
+    if result.returncode or len(written) != 1:
+        last_line = result.stdout.decode(errors="replace").strip().rpartition("\n")[2]
+        raise RepairError(
+            f"{bundler.name} stopped: {last_line.removesuffix('.')}",
+            "It has to run on the wheel's own platform, and find each library there.",
+        )
+    return written[0]
+
+
+def _variables(bundler: Bundler, wheel: Path) -> dict[str, str]:
+    variables = dict(os.environ)
+    variables["PATH"] = os.pathsep.join([*map(str, bundler.tool_folders()), *os.get_exec_path()])
+    # The bundler runs in another folder, from which a relative path would lead elsewhere.
+    for name, value in variables.items():
+        if name.endswith(("LIBRARY_PATH", "PYTHONPATH")):
+            folders = filter(None, value.split(os.pathsep))
+            variables[name] = os.pathsep.join(map(os.path.abspath, folders))
+    # It would otherwise stamp each member with the present time.
+    variables.setdefault("SOURCE_DATE_EPOCH", str(_build_time(wheel)))
+    return variables
+
+
+def _build_time(wheel: Path) -> int:
+    with zipfile.ZipFile(wheel) as archive:
+        year, month, *rest = max(member.date_time for member in archive.infolist())
+    return calendar.timegm((year, min(max(month, 1), 12), *rest))

@@ -1,0 +1,257 @@
+"""The registry of finding codes, each with its explanation. docs/findings.md is made from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from wheelfix.findings import Finding, Severity
+
+
+class Topic(Enum):
+    """A heading in the list of codes."""
+
+    DEPENDENCIES = "Dependencies"
+    RPATHS = "Rpaths"
+    FILES = "Files"
+    RUN = "The run"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """What a code means, in Markdown."""
+
+    topic: Topic
+    severity: str  # the usual one
+    cause: str
+    remedy: str  # what wheelfix does, or what the user can
+
+
+class Code(Enum):
+    """Every kind of finding. Users see `BUILD_PATH` as `build-path`."""
+
+    UNREACHABLE_LIBRARY = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="error",
+        cause="The package ships the library, but no rpath leads to it.",
+        remedy="wheelfix adds a relative rpath, and removes a misspelling of it.",
+    )
+    MISNAMED_NEED = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="error",
+        cause=(
+            "The dependency is a build path, the library's file has another name, or an Apple "
+            "library is asked for through `@rpath`."
+        ),
+        remedy="wheelfix rewrites the dependency.",
+    )
+    SIBLING_WITHOUT_ROUTE = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause="Another package has the library, so it loads only after that one has.",
+        remedy="wheelfix adds a relative rpath, and says whether it saw or assumed the sibling.",
+    )
+    LINKS_LIBPYTHON = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="error",
+        cause="A library needs libpython, which a statically linked Python lacks.",
+        remedy=(
+            "wheelfix drops the dependency. It is a warning, and stays, in Mach-O files and where "
+            "Python is embedded."
+        ),
+    )
+    MISSING_LIBRARY = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="error",
+        cause="Nobody provides the library.",
+        remedy="Pass `--exclude`, `--with` or `--bundle`, or ship it.",
+    )
+    AMBIGUOUS_LIBRARY = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="error",
+        cause="Different files of that name are equally near.",
+        remedy="Choose with `--add-rpath`.",
+    )
+    CROSS_SCHEME = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="error",
+        cause=(
+            "The library is under another `.data` scheme, so the route depends on the install "
+            "prefix."
+        ),
+        remedy="Move one of the files, or pass `--add-rpath`.",
+    )
+    ROUTE_CONFLICT = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="error",
+        cause="The repair would move a dependency that already resolves to another file.",
+        remedy=(
+            "Rename one file, or pass `--add-rpath`. As a note: wheelfix added an rpath that holds "
+            "the dependency in place."
+        ),
+    )
+    SYSTEM_PATH = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause="Only a path outside the package, such as Homebrew's, can serve the dependency.",
+        remedy="Pass `--exclude` to accept that, or `--bundle`.",
+    )
+    ASSUMED_SIBLING = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause=(
+            "An rpath points into a package that wheelfix neither saw nor knows, or that is not "
+            "installed."
+        ),
+        remedy="Pass `--with`, or install it.",
+    )
+    SIBLING_ELSEWHERE = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause="The sibling is installed in another `site-packages`.",
+        remedy="Import it first, or install both in one environment.",
+    )
+    TWO_COPIES = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause="One process can reach two files that are the same library.",
+        remedy="Link against one.",
+    )
+    DUPLICATE_NEED = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause="Two load commands name one library, which macOS 15.4 and later can refuse.",
+        remedy="Link to it once. Removing a command would rebind symbols.",
+    )
+    CASE_MISMATCH = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause="The dependency matches its file only where case is ignored.",
+        remedy="Spell them alike.",
+    )
+    BUILD_PATH = Explanation(
+        topic=Topic.RPATHS,
+        severity="warning",
+        cause="An absolute rpath belongs to the build machine.",
+        remedy="wheelfix removes it, unless `--keep-rpath` matches.",
+    )
+    WORKING_DIRECTORY_PATH = Explanation(
+        topic=Topic.RPATHS,
+        severity="warning",
+        cause="An rpath is empty or relative to the working directory.",
+        remedy="wheelfix removes it, unless `--keep-rpath` matches.",
+    )
+    FOREIGN_TOKEN = Explanation(
+        topic=Topic.RPATHS,
+        severity="warning",
+        cause="`$ORIGIN` in Mach-O, `@loader_path` in ELF, or `$LIB` on musl.",
+        remedy="wheelfix translates the first two and removes the last.",
+    )
+    DUPLICATE_PATH = Explanation(
+        topic=Topic.RPATHS,
+        severity="error on macOS, else warning",
+        cause="An rpath is repeated.",
+        remedy="wheelfix keeps the first.",
+    )
+    REQUESTED_PATH = Explanation(
+        topic=Topic.RPATHS,
+        severity="error",
+        cause="A file lacks an rpath that `--add-rpath` names.",
+        remedy="wheelfix adds it. As a warning: the glob matches no binary.",
+    )
+    SWALLOWED_LOAD_ERROR = Explanation(
+        topic=Topic.FILES,
+        severity="warning",
+        cause="A handler hides the failure to load a shipped library.",
+        remedy="wheelfix adds a `RuntimeWarning`.",
+    )
+    INVALID_SIGNATURE = Explanation(
+        topic=Topic.FILES,
+        severity="error",
+        cause="A Mach-O signature does not match its file, or arm64 code has none.",
+        remedy="wheelfix signs it ad hoc.",
+    )
+    NO_HEADER_ROOM = Explanation(
+        topic=Topic.FILES,
+        severity="that of the blocked fix",
+        cause="The new load commands do not fit the Mach-O header.",
+        remedy="Link with `-Wl,-headerpad_max_install_names`.",
+    )
+    MISSING_ARCHITECTURE = Explanation(
+        topic=Topic.FILES,
+        severity="warning",
+        cause="A binary lacks an architecture that the tag promises.",
+        remedy="Build it, or correct the tag.",
+    )
+    NOT_ANALYSED = Explanation(
+        topic=Topic.FILES,
+        severity="note",
+        cause=(
+            "A file is for another platform or only looks like a binary; or there is no model of "
+            "the wheel's loader."
+        ),
+        remedy="None. It is passed through.",
+    )
+    NOT_IN_RECORD = Explanation(
+        topic=Topic.FILES,
+        severity="warning",
+        cause="RECORD has no hash for a file.",
+        remedy="Check that it belongs. It is listed if the wheel is rewritten for another reason.",
+    )
+    RECORD_SIGNATURE = Explanation(
+        topic=Topic.FILES,
+        severity="warning",
+        cause="The repair voids `RECORD.jws` or `RECORD.p7s`.",
+        remedy="wheelfix removes it. Sign again.",
+    )
+    LOAD_FAILED = Explanation(
+        topic=Topic.RUN,
+        severity="error",
+        cause="The load test or test command failed, hung or aborted.",
+        remedy="The message quotes the loader.",
+    )
+    NOT_LOAD_TESTED = Explanation(
+        topic=Topic.RUN,
+        severity="note",
+        cause="This Python cannot load the wheel or file.",
+        remedy="Run on its platform, with `--python`.",
+    )
+    BUNDLED = Explanation(
+        topic=Topic.RUN,
+        severity="note",
+        cause="`--bundle` copied this library in.",
+        remedy="None.",
+    )
+    INTERRUPTED_REPAIR = Explanation(
+        topic=Topic.RUN,
+        severity="warning",
+        cause="A repair of this installed distribution was killed.",
+        remedy="Run it again.",
+    )
+    REPAIR_FAILED = Explanation(
+        topic=Topic.RUN,
+        severity="error",
+        cause="An edit, the bundler, the write or verification failed.",
+        remedy="The message has the cause. The input is untouched.",
+    )
+
+    def __str__(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+    def finding(
+        self,
+        severity: Severity,
+        file: str,
+        message: str,
+        advice: str = "",
+        *,
+        subjects: Iterable[str] = (),
+    ) -> Finding:
+        """A finding with this code. An empty `file` stands for the whole package."""
+        return Finding(
+            code=str(self),
+            severity=severity,
+            file=file,
+            message=message,
+            advice=advice,
+            subjects=tuple(dict.fromkeys(subjects)),
+        )

@@ -1,0 +1,73 @@
+"""A throwaway environment: a package, laid out beside links to another environment's packages."""
+
+import os
+import subprocess
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from wheelfix import paths
+from wheelfix.blob import save
+from wheelfix.errors import RepairError
+from wheelfix.package.base import Package
+from wheelfix.package.environment import Environment
+from wheelfix.package.site import Site
+
+
+class TrialEnvironment:
+    """A new virtual environment at `prefix`, with the interpreter of another."""
+
+    def __init__(self, prefix: Path, environment: Environment) -> None:
+        created = subprocess.run(
+            [environment.python, "-I", "-S", "-m", "venv", "--without-pip", prefix],
+            capture_output=True,
+            check=False,
+        )
+        if created.returncode:
+            raise RepairError(f"{environment.python} cannot make a virtual environment to test in")
+        self.prefix = prefix
+        self.python = prefix / "bin" / "python"
+        self.site = next(prefix.glob("lib/*/site-packages"))
+        self._projects: list[str] = []
+
+    def location(self, install_path: str) -> Path:
+        """Where a file with this install path lies."""
+        below_site = paths.in_site(install_path)
+        return self.site / below_site if below_site else self.prefix / install_path
+
+    def unpack(self, package: Package) -> None:
+        """Unpack everything before linking anything, so that no write goes through a link."""
+        self._projects.append(package.metadata.name)
+        for file in package.files:
+            target = self.location(file.path)
+            # A link here is the environment's own, such as bin/python.
+            if os.path.lexists(target) or not target.resolve().is_relative_to(self.prefix):
+                continue
+            target.parent.mkdir(parents=True, exist_ok=True)
+            save(package.open(file), target)
+            target.chmod(0o755 if file.executable or file.scheme == "scripts" else 0o644)
+
+    def link(self, sites: Sequence[Site]) -> None:
+        """Link in the packages of these sites, but for the projects that were unpacked."""
+        for site in sites:
+            replaced: set[str] = set()
+            for project in self._projects:
+                replaced |= site.files_of(project)
+            mixed = paths.with_ancestors(map(paths.folder_of, replaced))
+            _link_into(self.site, site.path, "", replaced, mixed)
+
+
+def _link_into(
+    target: Path, original: Path, folder: str, replaced: Collection[str], mixed: Collection[str]
+) -> None:
+    """Link all that `original` has and `target` lacks, except the files of replaced projects."""
+    for child in original.iterdir():
+        name, link = paths.join(folder, child.name), target / child.name
+        if name in replaced or child.name == "__pycache__" or link.is_symlink():
+            continue
+        if child.is_dir() and (link.is_dir() or name in mixed):
+            link.mkdir(exist_ok=True)
+            _link_into(link, child, name, replaced, mixed)
+            if not any(link.iterdir()):
+                link.rmdir()
+        elif not link.exists():
+            link.symlink_to(child.absolute())

@@ -1,0 +1,82 @@
+"""What a package says of itself: its name, its tags and its requirements."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from wheelfix.errors import InputError
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """The identity of a wheel or an installed distribution."""
+
+    name: str  # normalised
+    tags: frozenset[Tag]
+    document: bytes = b""  # the file METADATA
+
+    @property
+    def platform_tags(self) -> set[str]:
+        """The last part of each tag, such as `win_amd64`."""
+        return {tag.platform for tag in self.tags}
+
+    @cached_property
+    def requirements(self) -> Sequence["Requirement"]:
+        """Every Requires-Dist that an installer could act on."""
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        requirements = []
+        for line in header_values(self.document, "Requires-Dist"):
+            with suppress(InvalidRequirement):
+                requirements.append(Requirement(line))
+        return requirements
+
+    @cached_property
+    def requires(self) -> Collection[str]:
+        """The names of the projects that it requires, with any extra."""
+        return {canonicalize_name(requirement.name) for requirement in self.requirements}
+
+    @cached_property
+    def always_requires(self) -> Collection[str]:
+        """The names of the projects that it requires without any extra."""
+        names = set()
+        for requirement in self.requirements:
+            if "extra" not in str(requirement.marker):
+                names.add(canonicalize_name(requirement.name))
+        return names
+
+
+def parse_filename(filename: str) -> Metadata:
+    """As much as a wheel's file name says."""
+    try:
+        name, _, _, tags = parse_wheel_filename(filename)
+    except (InvalidWheelFilename, ValueError):
+        pass
+    else:
+        # A browser's " (1)" would otherwise pass for a part of the platform.
+        if all(re.fullmatch(r"\w+", tag.platform) for tag in tags):
+            return Metadata(name, tags)
+    raise InputError(
+        "it is not named like a wheel (name-version-python-abi-platform.whl)",
+        "The name says which platform the wheel is for. If it was renamed, rename it back.",
+    )
+
+
+def project_of(dist_info: str) -> str:
+    """The normalised name of the project that a .dist-info folder belongs to."""
+    return canonicalize_name(dist_info.removesuffix(".dist-info").rsplit("-", 1)[0])
+
+
+def header_values(document: bytes, field: str) -> list[str]:
+    """The values of one field of METADATA or WHEEL."""
+    text = document.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return re.findall(rf"^{field}:[ \t]*(\S.*?)[ \t]*$", text.partition("\n\n")[0], re.M | re.I)

@@ -1,0 +1,1 @@
+"""Reading and writing zip files, with access to their compressed bytes."""

@@ -1,0 +1,217 @@
+"""A zip reader that exposes compressed bytes and refuses ambiguous or oversized archives."""
+
+import os
+import struct
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from wheelfix.blob import Blob, Joined, Window
+from wheelfix.errors import InputError
+from wheelfix.package.zip import records as fmt
+from wheelfix.package.zip.inflate import InflatedBlob, inflate_whole
+from wheelfix.package.zip.records import Member
+
+MAX_MEMBERS = 500_000
+MAX_DIRECTORY_SIZE = 128 << 20
+MAX_MEMBER_SIZE = 32 << 30
+MAX_TOTAL_SIZE = 128 << 30
+MAX_NAME_LENGTH = 4096
+MAX_NAME_DEPTH = 128
+_NEWEST_ZIP_VERSION = 63
+_MAX_LOCAL_HEADER = fmt.LOCAL_HEADER.size + 2 * 0xFFFF
+
+
+class SharedFile:
+    """An open file that several threads read as a blob."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("rb", buffering=64 << 10)
+        self._lock = threading.Lock()
+        self.size, _ = self._state = self._current_state()
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(min(offset, self.size))
+            return self._file.read(size)
+
+    @property
+    def was_modified(self) -> bool:
+        return self._current_state() != self._state
+
+    def _current_state(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class ZipReader:
+    def __init__(self, archive: Blob) -> None:
+        self.archive = archive
+        count, start, stop, self.comment = _find_directory(archive)
+        self.members: dict[str, Member] = {}
+        try:
+            for member in _parse_directory(archive.read(start, stop - start), count):
+                _check_member(member)
+                if self.members.setdefault(member.name, member) is not member:
+                    raise InputError(f"the name {member.name} is given twice")
+        except struct.error:
+            raise InputError("the zip directory is damaged") from None
+        if sum(member.size for member in self.members.values()) > MAX_TOTAL_SIZE:
+            raise InputError(f"it unpacks to more than the limit of {MAX_TOTAL_SIZE >> 30} GiB")
+        self._ends = _member_ends(list(self.members.values()), start)
+
+    def end_of(self, member: Member) -> int:
+        return self._ends[member.offset]
+
+    def stored_form(self, members: Iterable[Member]) -> Blob:
+        """The members as they lie in the file: local header, compressed bytes and descriptor."""
+        spans: list[list[int]] = []
+        for member in members:
+            if not spans or spans[-1][1] != member.offset:
+                spans.append([member.offset, 0])
+            spans[-1][1] = self.end_of(member)
+        return Joined(*(Window(self.archive, start, stop) for start, stop in spans))
+
+    def open(self, member: Member) -> Blob:
+        header = self.archive.read(
+            member.offset, fmt.LOCAL_HEADER.size + len(fmt.encode_name(member.name))
+        )
+        start = member.offset + self._header_size(member, header)
+        packed = Window(self.archive, start, start + member.packed_size)
+        return packed if member.method == fmt.STORED else InflatedBlob(packed, member)
+
+    def read(self, member: Member) -> bytes:
+        """The whole of a member that is known to fit in memory."""
+        size = min(self.end_of(member) - member.offset, _MAX_LOCAL_HEADER + member.packed_size)
+        stored = self.archive.read(member.offset, size)
+        start = self._header_size(member, stored)
+        packed = stored[start : start + member.packed_size]
+        return packed if member.method == fmt.STORED else inflate_whole(packed, member)
+
+    def _header_size(self, member: Member, header: bytes) -> int:
+        name = fmt.encode_name(member.name)
+        magic, _, flags, method, _, _, *declared, name_size, extra_size = (
+            fmt.LOCAL_HEADER.unpack_from(header)
+        )
+        # Streaming installers believe the local header and others the directory.
+        agrees = (magic, method, name_size) == (fmt.LOCAL_MAGIC, member.method, len(name))
+        if not flags & fmt.FLAG_DESCRIPTOR and fmt.SEE_ZIP64 not in declared:
+            agrees &= declared == [member.crc, member.packed_size, member.size]
+        if (
+            not agrees
+            or not header.startswith(name, fmt.LOCAL_HEADER.size)
+            or flags & fmt.FLAG_ENCRYPTED
+        ):
+            raise InputError(
+                f"the header of {member.name} and the zip directory disagree on its name, "
+                "size, checksum or encoding"
+            )
+        size: int = fmt.LOCAL_HEADER.size + name_size + extra_size
+        if member.offset + size + member.packed_size > self.end_of(member):
+            raise InputError(f"{member.name} overlaps the next member")
+        return size
+
+
+def _find_directory(archive: Blob) -> tuple[int, int, int, bytes]:
+    """Return the member count, the directory's start and stop, and the archive's comment."""
+    tail_start = max(0, archive.size - fmt.END.size - 0xFFFF)
+    tail = archive.read(tail_start, archive.size - tail_start)
+    position = tail.rfind(fmt.END_MAGIC, 0, max(0, len(tail) - fmt.END.size + 4))
+    if position < 0:
+        if archive.read(0, 4) == fmt.LOCAL_MAGIC:
+            raise InputError("the zip file is truncated", "Download or build it again.")
+        raise InputError("it is not a zip file")
+    *_, count, size, start, comment_size = fmt.END.unpack_from(tail, position)
+    comment = tail[position + fmt.END.size :][:comment_size]
+    stop = tail_start + position
+
+    end64 = stop - fmt.END64_LOCATOR.size - fmt.END64.size
+    records = archive.read(end64, stop - end64) if end64 >= 0 else b""
+    if records[fmt.END64.size :].startswith(fmt.END64_LOCATOR_MAGIC):
+        *_, count, size, start = fmt.END64.unpack_from(records)
+        stop = end64
+
+    if count > MAX_MEMBERS:
+        raise InputError(f"it has {count:,} members, and the limit is {MAX_MEMBERS:,}")
+    if size > MAX_DIRECTORY_SIZE:
+        raise InputError(f"its zip directory is over the limit of {MAX_DIRECTORY_SIZE >> 20} MiB")
+    if start + size != stop:
+        raise InputError("the zip file is truncated or damaged: its directory is out of place")
+    return count, start, stop, comment
+
+
+def _parse_directory(directory: bytes, count: int) -> Iterator[Member]:
+    position = 0
+    for _ in range(count):
+        (
+            magic, made_by, needs_version, flags, method, time, date, crc, packed_size, size,
+            name_size, extra_size, comment_size, _, internal, external, offset,
+        ) = fmt.CENTRAL_HEADER.unpack_from(directory, position)  # fmt: skip
+        if magic != fmt.CENTRAL_MAGIC:
+            raise InputError("the zip directory is damaged")
+        name_at = position + fmt.CENTRAL_HEADER.size
+        extra_at = name_at + name_size
+        comment_at = extra_at + extra_size
+        position = comment_at + comment_size
+        extra = directory[extra_at:comment_at]
+        if extra:
+            extra, (size, packed_size, offset) = _take_zip64(extra, [size, packed_size, offset])
+        yield Member(
+            fmt.decode_name(directory[name_at:extra_at]),
+            made_by, needs_version, flags, method, time, date, crc, packed_size, size,
+            internal, external, offset, extra, directory[comment_at:position],
+        )  # fmt: skip
+    if position != len(directory):
+        raise InputError("the zip directory is damaged: it does not hold what it declares")
+
+
+def _take_zip64(extra: bytes, values: list[int]) -> tuple[bytes, list[int]]:
+    """Fill in the values that did not fit 32 bits, and return the other extra fields."""
+    others = b""
+    for tag, field in fmt.extra_fields(extra):
+        if tag != fmt.EXTRA_ZIP64:
+            others += field
+            continue
+        layout = f"<{values.count(fmt.SEE_ZIP64)}Q"
+        wide = iter(struct.unpack_from(layout, field, fmt.EXTRA_HEADER.size))
+        values = [next(wide) if value == fmt.SEE_ZIP64 else value for value in values]
+    return others, values
+
+
+def _check_member(member: Member) -> None:
+    name = member.name
+    path = name.replace("\\", "/")
+    if len(name) > MAX_NAME_LENGTH or path.count("/") > MAX_NAME_DEPTH:
+        raise InputError(
+            f"the path {name[:80]}... is over the limit of {MAX_NAME_LENGTH} characters "
+            f"or {MAX_NAME_DEPTH} nested folders"
+        )
+    if path[:1] in "/" or path[1:2] == ":" or "/../" in f"/{path}/" or "\0" in name:
+        raise InputError(f"the path {name} escapes the install folder")
+    if member.flags & fmt.FLAG_ENCRYPTED:
+        raise InputError(f"{name} is encrypted")
+    if member.flags & fmt.FLAG_PATCH:
+        raise InputError(f"{name} is marked as a patch to another file")
+    if member.method not in (fmt.STORED, fmt.DEFLATED):
+        raise InputError(f"{name} uses compression method {member.method}, not deflate")
+    if member.needs_version & 0xFF > _NEWEST_ZIP_VERSION:
+        raise InputError(f"{name} needs a version of the zip format that does not exist")
+    if member.size > MAX_MEMBER_SIZE:
+        raise InputError(f"{name} is over the size limit of {MAX_MEMBER_SIZE >> 30} GiB")
+    if member.method == fmt.STORED and member.packed_size != member.size:
+        raise InputError(f"{name} is not of the size that it declares")
+
+
+def _member_ends(members: list[Member], directory_start: int) -> dict[int, int]:
+    """Map each member's offset to the next one's, refusing members that share bytes."""
+    ends = {}
+    end = directory_start
+    for member in sorted(members, key=lambda member: member.offset, reverse=True):
+        if member.offset + fmt.LOCAL_HEADER.size + member.packed_size > end:
+            raise InputError(f"{member.name} overlaps the next member")
+        ends[member.offset] = end
+        end = member.offset
+    return ends

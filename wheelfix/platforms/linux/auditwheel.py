@@ -1,0 +1,44 @@
+"""auditwheel, the bundler for Linux."""
+
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelfix.binary.elf import fingerprint, patchelf
+from wheelfix.binary.elf.file import ElfFile
+from wheelfix.blob import Blob
+from wheelfix.errors import RepairError
+from wheelfix.options import Options
+from wheelfix.platforms.bundler import Bundler
+
+_HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
+
+
+class Auditwheel(Bundler):
+    """It copies libraries into `NAME.libs` under hashed names, and sets the tag."""
+
+    name = "auditwheel"
+    search_variable = "LD_LIBRARY_PATH"
+
+    def command(self, excluded: Sequence[str], options: Options) -> list[str]:
+        command = ["auditwheel", "repair"]
+        for pattern in (*map(glob.escape, excluded), *options.exclude):
+            command.append(f"--exclude={pattern}")
+        if options.plat:
+            command.append(f"--plat={options.plat}")
+        if options.only_plat:
+            command.append("--only-plat")
+        if options.strip:
+            command.append("--strip")
+        return command
+
+    def tool_folders(self) -> list[Path]:
+        return [patchelf.executable().parent]
+
+    def original_name(self, filename: str) -> str:
+        return _HASH_IN_NAME.sub("", filename)
+
+    def check_output(self, file: str, content: Blob) -> None:
+        if not fingerprint.is_aligned(ElfFile(content)):
+            raise RepairError(f"the bundler misaligned {file}", "Try without --strip.")

@@ -1,0 +1,117 @@
+"""How glibc and musl find libraries."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from wheelfix.binary.elf.model import ElfBinary
+from wheelfix.binary.model import Binary, Machine, Need
+from wheelfix.platforms.linux import libraries
+from wheelfix.platforms.loader import Loader
+from wheelfix.platforms.tokens import ORIGIN
+
+_MACHINE_TOKENS = re.compile(r"\$\{?(LIB|PLATFORM)\b")
+_MUSL_ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\..*")
+
+
+class LinuxLoader(Loader):
+    """What the two loaders agree on."""
+
+    family: str  # of the wheel tags that promise this loader
+
+    ignores_case = False
+    is_depth_first = False
+    remembers_system_libraries = True
+
+    def expand(self, text: str, folder: str, program_folder: str | None = None) -> str | None:
+        if self.depends_on_machine(text):
+            return None
+        if text.startswith("/"):
+            return text
+        return ORIGIN.expand(text, folder)
+
+    def depends_on_machine(self, text: str) -> bool:
+        return bool(_MACHINE_TOKENS.search(text))
+
+    def depends_on_working_directory(self, rpath: str) -> bool:
+        return not rpath.startswith("/") and ORIGIN.rest_of(rpath) is None
+
+    def searched_name(self, need: Need) -> str | None:
+        if "/" in need.name:
+            return None
+        return need.name
+
+    def is_system(self, need: Need, tried: Sequence[str] = ()) -> bool:
+        return libraries.is_provided(need.name, self.family)
+
+
+class _Glibc(LinuxLoader):
+    name = "glibc"
+    family = "manylinux"
+
+    def voids_search_path(self, rpath: str) -> bool:
+        return False
+
+    def usable_rpaths(self, binary: Binary) -> Sequence[str]:
+        return binary.rpaths
+
+    def shares_rpaths(self, binary: Binary) -> bool:
+        assert isinstance(binary, ElfBinary)
+        return not binary.has_runpath
+
+    def path_of(
+        self, need: Need, binary: Binary, folder: str, program_folder: str | None
+    ) -> str | None:
+        assert isinstance(binary, ElfBinary)
+        # glibc expands $ORIGIN here too, and then aborts if versions are required of that name.
+        if "$" in need.name and need.name in binary.versioned_needs:
+            return None
+        return self.expand(need.name, folder)
+
+    def skips(self, machines: Collection[Machine]) -> bool:
+        return any(machine.format == ElfBinary.format for machine in machines)
+
+    def answers_to(self, soname: str, need: Need | None) -> list[str]:
+        if need is None or "$" in need.name:
+            return [soname]
+        return [soname, need.name]
+
+    def is_built_in(self, need: Need) -> bool:
+        return False
+
+
+class _Musl(LinuxLoader):
+    name = "musl"
+    family = "musllinux"
+
+    def voids_search_path(self, rpath: str) -> bool:
+        return "$" in ORIGIN.pattern.sub("", rpath)
+
+    def usable_rpaths(self, binary: Binary) -> Sequence[str]:
+        if any(map(self.voids_search_path, binary.rpaths)):
+            return ()
+        return list(filter(None, binary.rpaths))
+
+    def shares_rpaths(self, binary: Binary) -> bool:
+        return True
+
+    def path_of(
+        self, need: Need, binary: Binary, folder: str, program_folder: str | None
+    ) -> str | None:
+        if need.name.startswith("/"):
+            return need.name
+        return None
+
+    def skips(self, machines: Collection[Machine]) -> bool:
+        return False
+
+    def answers_to(self, soname: str, need: Need | None) -> list[str]:
+        if need is None:
+            return []
+        return [need.name]
+
+    def is_built_in(self, need: Need) -> bool:
+        return bool(_MUSL_ITSELF.fullmatch(need.name))
+
+
+GLIBC: LinuxLoader = _Glibc()
+MUSL: LinuxLoader = _Musl()

@@ -1,0 +1,55 @@
+"""Whether wheels with certain tags can be installed together."""
+
+import functools
+import re
+from collections.abc import Iterable
+
+from packaging.tags import Tag, compatible_tags, cpython_tags
+
+from wheelfix.package.metadata import Metadata
+from wheelfix.platforms import platform_of
+
+_CPYTHON_ABI = re.compile(r"cp(\d)(\d+)[a-z]*")
+_FOR_MANY_VERSIONS = ("none", "abi3", "abi3t")
+
+
+def can_be_siblings(package: Metadata, other: Metadata) -> bool:
+    """Whether the other wheel could be installed beside the package."""
+    return other.name != package.name and _share_environment(package.tags, other.tags)
+
+
+@functools.cache
+def _share_environment(ours: frozenset[Tag], theirs: frozenset[Tag]) -> bool:
+    for our in ours:
+        for their in theirs:
+            if _share_interpreter(our, their) and _share_machine(our.platform, their.platform):
+                return True
+    return False
+
+
+def installable_on(version: tuple[int, int], abi: str | None, platforms: Iterable[str]) -> set[Tag]:
+    """The tags that a Python can install: CPython with this `abi`, or with None any other."""
+    platforms = list(platforms)
+    if abi is None:
+        return set(compatible_tags(version, None, platforms))
+    interpreter = f"cp{version[0]}{version[1]}"
+    return {
+        *cpython_tags(version, [abi], platforms),
+        *compatible_tags(version, interpreter, platforms),
+    }
+
+
+def _share_interpreter(one: Tag, other: Tag) -> bool:
+    for tag, candidate in ((one, other), (other, one)):
+        if match := _CPYTHON_ABI.fullmatch(tag.abi):
+            version = int(match[1]), int(match[2])
+            return candidate in installable_on(version, tag.abi, [candidate.platform])
+    abis = {one.abi, other.abi}.difference(_FOR_MANY_VERSIONS)
+    return len(abis) < 2
+
+
+def _share_machine(our_tag: str, their_tag: str) -> bool:
+    if their_tag == "any":
+        return True
+    ours, theirs = platform_of([our_tag]), platform_of([their_tag])
+    return ours is not None and theirs is not None and ours.can_share_machine(theirs)

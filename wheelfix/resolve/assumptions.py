@@ -1,0 +1,150 @@
+"""Inferring the files of siblings that were not seen. docs/rules.md ranks the evidence."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, Need
+from wheelfix.package.metadata import Metadata
+from wheelfix.platforms.base import Platform
+from wheelfix.resolve import siblings
+from wheelfix.resolve.graph import Binding, Load
+from wheelfix.resolve.layouts import NEVER_PACKAGES, WELL_KNOWN
+from wheelfix.resolve.tree import Node, Origin
+
+_BY_LAYOUT = "a well-known layout"
+
+Evidence = dict[str, str]  # for each folder, why one library may lie there
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """Guesses at where unseen siblings keep the libraries that a package needs."""
+
+    requesters: Sequence[Node]
+    metadata: Metadata
+    platform: Platform
+    known_folders: Collection[str]  # their content was seen, so there is nothing to assume
+
+    def for_names(self, unprovided: Collection[str]) -> Iterator[Node]:
+        """A sibling's file for each of the `unprovided` names that there is evidence for."""
+        evidence: defaultdict[str, Evidence] = defaultdict(dict)
+        for node, binary, need in self._needs():
+            name = paths.basename(need.name)
+            if name in unprovided:
+                evidence[name] |= siblings.pointed_at(self.platform, node, binary, need)
+
+        in_use: set[str] = set()
+        for name in unprovided:
+            in_use.update(evidence[name])
+            folders = self._folders_that_list(name)
+            if len(folders) == 1:
+                in_use.update(folders)
+
+        for name in sorted(unprovided):
+            folders = self._well_known_folders(name, evidence[name], in_use)
+            for folder in folders or self._likeliest_folders(name, evidence[name]):
+                yield _assumed(folder, name, evidence[name].get(folder, _BY_LAYOUT))
+
+    def for_inherited(self, unprovided: Collection[str], loads: Sequence[Load]) -> Iterator[Node]:
+        """The same from inherited rpaths, which only a first try at loading shows."""
+        evidence: defaultdict[str, Evidence] = defaultdict(dict)
+        for load in loads:
+            for binding in load.bindings:
+                if binding.is_fatal and binding.filename in unprovided:
+                    evidence[binding.filename] |= self._evidence_in_attempts(binding)
+        for name in sorted(evidence):
+            for folder in self._likeliest_folders(name, evidence[name]):
+                yield _assumed(folder, name, evidence[name][folder])
+
+    def for_paths(self) -> Iterator[Node]:
+        """Files that a need spells the way to. A file of ours with that name changes nothing."""
+        for node, binary, need in self._needs():
+            if not siblings.names_its_folder(self.platform, need):
+                continue
+            for folder, why in siblings.pointed_at(self.platform, node, binary, need).items():
+                if why != siblings.BY_RPATH or not self._is_unseen(folder):
+                    continue
+                if folder in WELL_KNOWN or siblings.is_declared(folder, self.metadata.requires):
+                    yield _assumed(folder, paths.basename(need.name), why)
+
+    def _needs(self) -> Iterator[tuple[Node, Binary, Need]]:
+        for node in self.requesters:
+            for binary in node.binaries:
+                for need in binary.needs:
+                    yield node, binary, need
+
+    def _evidence_in_attempts(self, miss: Binding) -> Evidence:
+        """Where the files point whose rpaths were tried for a need."""
+        evidence: Evidence = {}
+        owners = [attempt.rpath.owner for attempt in miss.attempts if attempt.rpath]
+        for owner in dict.fromkeys(owners):
+            if binary := owner.binary(miss.binary.arch):
+                evidence |= siblings.pointed_at(self.platform, owner, binary, miss.need)
+        return evidence
+
+    def _folders_that_list(self, name: str) -> list[str]:
+        folders = []
+        for folder, layout in WELL_KNOWN.items():
+            if paths.matches_any(name, layout.libraries) and self._may_hold_more(folder):
+                folders.append(folder)
+        return folders
+
+    def _well_known_folders(
+        self, name: str, evidence: Evidence, in_use: Collection[str]
+    ) -> list[str]:
+        """The folders in the table of layouts where the library is to be expected."""
+        if listed := self._folders_that_list(name):
+            # Some names are the same in CUDA 12 and 13. The package's other needs may settle which.
+            settled = [folder for folder in listed if folder in in_use]
+            return settled or listed[-1:]
+        folders = []
+        for folder in filter(self._may_hold_more, evidence):
+            if paths.matches_any(name, WELL_KNOWN[folder].sometimes):
+                folders.append(folder)
+        return folders
+
+    def _likeliest_folders(self, name: str, evidence: Evidence) -> list[str]:
+        """Of the other folders that the package points to, those that may hold the library."""
+        folders = list(filter(self._may_be_a_siblings, evidence))
+        if not folders:
+            return []
+        requires = self.metadata.requires
+        if any(name in node.sonames for node in self.requesters):
+            # A file of ours that answers to the name is better than a guess.
+            return [each for each in folders if siblings.is_plausible(f"{each}/{name}", requires)]
+        namesakes = [folder for folder in folders if siblings.is_named_after(folder, name)]
+        declared = [folder for folder in folders if siblings.is_declared(folder, requires)]
+        return namesakes or declared or folders
+
+    def _may_be_a_siblings(self, folder: str) -> bool:
+        if folder in WELL_KNOWN or folder in self.known_folders:
+            return False
+        top = siblings.top_level(folder)
+        if paths.matches_any(top, NEVER_PACKAGES) or not top.removesuffix(".libs").isidentifier():
+            return False
+        return self._is_unseen(folder) or self._is_filled_by_others(top)
+
+    def _is_filled_by_others(self, top: str) -> bool:
+        """Whether other wheels install into a top-level folder that was seen."""
+        for layout in WELL_KNOWN.values():
+            if layout.shared and layout.folder.startswith(f"{top}/"):
+                return True
+        # The requirement `foo-cuda` may well install into `foo`, beside our own files.
+        prefix = f"{canonicalize_name(top)}-"
+        return any(f"{name}-".startswith(prefix) for name in self.metadata.always_requires)
+
+    def _may_hold_more(self, folder: str) -> bool:
+        """Whether it is a well-known folder that may hold more than was seen."""
+        layout = WELL_KNOWN.get(folder)
+        return layout is not None and (layout.shared or folder not in self.known_folders)
+
+    def _is_unseen(self, folder: str) -> bool:
+        return f"{paths.SITE}/{siblings.top_level(folder)}" not in self.known_folders
+
+
+def _assumed(folder: str, name: str, why: str) -> Node:
+    return Node(path=f"{folder}/{name}", origin=Origin.ASSUMED, evidence=why)

@@ -1,0 +1,79 @@
+"""The result of loading one entry point: what each need binds to, and how."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, Need
+from wheelfix.resolve.tree import Node
+
+
+class State(Enum):
+    """What became of a need."""
+
+    FOUND = "found"
+    SYSTEM = "system"
+    EXCLUDED = "excluded"
+    MISSING = "missing"
+
+
+class Rpath(NamedTuple):
+    """An rpath in effect, which may be inherited from another file."""
+
+    text: str
+    owner: Node
+    folder: str | None  # None where it depends on the machine or the working directory
+
+
+class Attempt(NamedTuple):
+    """A place where the loader looked in vain."""
+
+    path: str
+    rpath: Rpath | None
+    failure: str
+    is_known: bool  # the path is an install path or absolute, not text for the machine to expand
+
+    @property
+    def place(self) -> str:
+        """The path as a report shows it."""
+        if self.is_known:
+            return paths.display(paths.normalise(self.path))
+        return self.path
+
+
+class Binding(NamedTuple):
+    """One need of one binary, as one load settled it."""
+
+    requester: Node
+    binary: Binary
+    need: Need
+    state: State
+    provider: Node | None = None
+    rpath: Rpath | None = None  # the one that led to the provider
+    reused: bool = False  # matched by name with a library already loaded
+    differs_in_case: bool = False  # found only because case was ignored
+    attempts: tuple[Attempt, ...] = ()
+
+    @property
+    def filename(self) -> str:
+        """The name of the needed file, without any folder."""
+        return paths.basename(self.need.name)
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether it makes the load fail."""
+        return self.state is State.MISSING and not self.need.weak
+
+
+class Load(NamedTuple):
+    """A fresh process that loads `root` and nothing else."""
+
+    root: Node
+    binary: Binary
+    bindings: tuple[Binding, ...]
+    nodes: tuple[Node, ...]  # the files that it loads, in order, `root` first
+
+    @property
+    def succeeds(self) -> bool:
+        """Whether every library that it cannot do without is found."""
+        return not any(binding.is_fatal for binding in self.bindings)

@@ -1,0 +1,80 @@
+"""Where well-known wheels keep their libraries. This is data: a new layout is a new row."""
+
+from typing import NamedTuple
+
+from wheelfix.paths import SITE
+
+
+class Layout(NamedTuple):
+    """A folder of a well-known wheel, and the libraries in it."""
+
+    folder: str  # below site-packages
+    libraries: tuple[str, ...]  # globs of names that can come from nowhere else
+    # Globs of names that some builds have there. They count only where an rpath points there.
+    sometimes: tuple[str, ...] = ()
+    shared: bool = False  # several wheels fill this folder, so seeing one says nothing of the rest
+
+
+def _before_cuda_13(package: str, *libraries: str) -> Layout:
+    return Layout(f"nvidia/{package}/lib", libraries)
+
+
+_FOLDERS = (
+    Layout(
+        "torch/lib",
+        (
+            "libc10.*", "libc10_*", "libtorch.*", "libtorch_cpu.*", "libtorch_cuda*",
+            "libtorch_hip.*", "libtorch_xpu*", "libtorch_python.*", "libtorch_global_deps.*",
+            "libtorch_nvshmem.*", "libcaffe2_nvrtc.*",
+        ),
+        sometimes=(
+            "libshm.*", "libgomp*", "libomp.*", "libiomp5.*", "libamdhip64.*", "libhip*",
+            "libroc*", "librccl.*", "libMIOpen.*", "libarm_compute*", "libopenblas*",
+        ),
+    ),
+    Layout(
+        "nvidia/cu13/lib",
+        (
+            "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libnvrtc.so.13",
+            "libnvJitLink.so.13", "libnvjpeg.so.13", "libcupti.so.13", "libnpp*.so.13",
+            "libcufft.so.12", "libcufftw.so.12", "libcurand.so.10", "libcusolver.so.12",
+            "libcusolverMg.so.12", "libcusparse.so.12", "libcufile.so.0",
+        ),
+        shared=True,
+    ),
+    _before_cuda_13("cuda_runtime", "libcudart.so.12", "libcudart.so.11.0"),
+    _before_cuda_13("cublas", "libcublas.so.1[12]", "libcublasLt.so.1[12]"),
+    _before_cuda_13("cuda_nvrtc", "libnvrtc.so.12", "libnvrtc.so.11.2"),
+    _before_cuda_13("cuda_cupti", "libcupti.so.12", "libcupti.so.11.*"),
+    _before_cuda_13("cufft", "libcufft.so.1[01]", "libcufftw.so.1[01]"),
+    _before_cuda_13("cufile", "libcufile.so.0"),
+    _before_cuda_13("curand", "libcurand.so.10"),
+    _before_cuda_13("cusolver", "libcusolver.so.11", "libcusolverMg.so.11"),
+    _before_cuda_13("cusparse", "libcusparse.so.1[12]"),
+    _before_cuda_13("npp", "libnpp*.so.1[12]"),
+    _before_cuda_13("nvjitlink", "libnvJitLink.so.12"),
+    _before_cuda_13("nvjpeg", "libnvjpeg.so.1[12]"),
+    _before_cuda_13("nvtx", "libnvToolsExt.so.1"),
+    Layout("nvidia/cudnn/lib", ("libcudnn.so.[89]", "libcudnn_*.so.[89]")),
+    Layout("nvidia/cusparselt/lib", ("libcusparseLt.so.0",)),
+    Layout("nvidia/nccl/lib", ("libnccl.so.2",)),
+    Layout("nvidia/nvshmem/lib", ("libnvshmem_host.so.3",)),
+    Layout("cmeel.prefix/lib", (), sometimes=("lib*",), shared=True),
+)  # fmt: skip
+WELL_KNOWN = {f"{SITE}/{known.folder}": known for known in _FOLDERS}
+
+# Libraries that systems have, and that many wheels carry a build of for their own use.
+OFTEN_VENDORED = (
+    "avcodec", "avdevice", "avfilter", "avformat", "avutil", "bz2", "crypto", "curl", "dbus-1",
+    "expat", "ffi", "fontconfig", "freetype", "gcrypt", "gfortran", "gmp", "gomp", "gpg-error",
+    "harfbuzz", "hwloc", "iconv", "icu*", "intl", "iomp5", "jpeg", "lz4", "lzma", "mpfr", "mpi",
+    "ncurses*", "numa", "omp", "openblas*", "pcre*", "png*", "postproc", "quadmath", "readline",
+    "sndfile", "sox", "sqlite3", "ssl", "swresample", "swscale", "tbb*", "tiff", "tinfo*", "uuid",
+    "wayland-*", "webp*", "X[a-z1]*", "xcb*", "xkbcommon*", "xml2", "z", "zstd",
+)  # fmt: skip
+
+# An rpath that leads to one of these beside the package is a relic of a build tree.
+NEVER_PACKAGES = (
+    "bin", "build", "deps", "dist", "external", "include", "install", "lib", "lib64", "libs", "out",
+    "python", "src", "third_party", "_solib*",
+)  # fmt: skip

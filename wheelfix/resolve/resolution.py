@@ -1,0 +1,92 @@
+"""A package, resolved: its files in their surroundings, with every entry point loaded."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary
+from wheelfix.options import Options
+from wheelfix.package.contents import Contents
+from wheelfix.platforms.base import Platform
+from wheelfix.resolve import search
+from wheelfix.resolve.graph import Binding, Load
+from wheelfix.resolve.surroundings import Surroundings
+from wheelfix.resolve.tree import Node, Tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolution:
+    """What the rules look at. `resolver.resolve` makes one."""
+
+    contents: Contents
+    surroundings: Surroundings
+    platform: Platform
+    options: Options
+    native: Sequence[Node]  # the package's files that the platform can run
+    tree: Tree
+    loads: Sequence[Load]
+
+    def load(self, root: Node, arch: str) -> Load:
+        """Load any native file on its own, as if it were an entry point."""
+        binary = root.binary(arch)
+        assert binary is not None
+        return search.load(root, binary, self.tree, self.platform.loader, self.options.exclude)
+
+    def binaries(self) -> Iterator[tuple[Node, Binary]]:
+        """Every binary of the native files."""
+        for node in self.native:
+            for binary in node.binaries:
+                yield node, binary
+
+    @cached_property
+    def bindings(self) -> Mapping[tuple[Node, str], Mapping[str, Sequence[Binding]]]:
+        """By requester and architecture, then by need: its binding in each load."""
+        found: dict[tuple[Node, str], dict[str, list[Binding]]] = {}
+        for load in self.loads:
+            for binding in load.bindings:
+                needs = found.setdefault((binding.requester, load.binary.arch), {})
+                needs.setdefault(binding.need.name, []).append(binding)
+        return found
+
+    @cached_property
+    def loads_of(self) -> Mapping[Node, Sequence[Load]]:
+        """The loads that each file takes part in."""
+        found = defaultdict(list)
+        for load in self.loads:
+            for node in load.nodes:
+                found[node].append(load)
+        return found
+
+    def rpath_folders(self, node: Node, binary: Binary) -> dict[str, str]:
+        """The folder that each of a binary's rpaths names, where that is the same for everyone."""
+        folders = {}
+        for rpath in binary.rpaths:
+            if path := self.platform.loader.expand(rpath, node.folder):
+                folders[rpath] = paths.normalise(path)
+        return folders
+
+    def requested_rpaths(self, node: Node) -> list[str]:
+        """The rpaths that `--add-rpath` gives this file."""
+        rpaths = []
+        for request in self.options.add_rpath:
+            glob, _, rpath = request.partition("=")
+            if matches_file(glob, node):
+                rpaths.append(self.platform.own_spelling(rpath))
+        return rpaths
+
+    def is_kept(self, node: Node, rpath: str) -> bool:
+        """Whether an rpath stays, whatever the rules think of it."""
+        return (
+            paths.matches_any(rpath, self.options.keep_rpath)
+            or rpath in self.surroundings.existing_rpaths
+            or rpath in self.requested_rpaths(node)
+        )
+
+
+def matches_file(glob: str, node: Node) -> bool:
+    """Whether a user's glob matches the file's name, or its whole path."""
+    names = (node.name, paths.display(node.path), node.filename)
+    return any(fnmatchcase(name, glob) for name in names)

@@ -1,0 +1,137 @@
+"""The resolve step: lay a package out among its siblings, and load each entry point."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, BinaryId, Edit, Kind, Need
+from wheelfix.options import Options
+from wheelfix.package.base import File
+from wheelfix.package.contents import Contents
+from wheelfix.platforms.base import Platform
+from wheelfix.resolve import search
+from wheelfix.resolve.assumptions import Assumptions
+from wheelfix.resolve.graph import Load
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.surroundings import Surroundings
+from wheelfix.resolve.tree import Node, Origin, Tree
+
+Edits = Mapping[BinaryId, Edit]
+
+
+def resolve(
+    contents: Contents,
+    surroundings: Surroundings,
+    platform: Platform,
+    options: Options,
+    edits: Edits | None = None,
+) -> Resolution:
+    """Bind every need. With `edits`, the result is the package as it would be after them."""
+    own = [_own_node(file, contents, platform, edits or {}) for file in contents.loader_files]
+    native = [node for node in own if node.binaries]
+    seen = [*own, *surroundings.nodes]
+    known_folders = contents.folders | surroundings.folders
+
+    def resolved_with(assumed: Sequence[Node]) -> Resolution:
+        tree = Tree([*seen, *assumed], known_folders)
+        loads: list[Load] = []
+        for arch in sorted(platform.archs):
+            loads += _load_entry_points(native, arch, tree, platform, options)
+        return Resolution(
+            contents=contents,
+            surroundings=surroundings,
+            platform=platform,
+            options=options,
+            native=native,
+            tree=tree,
+            loads=loads,
+        )
+
+    unprovided = _needed_from_siblings(native, platform, options) - _library_names(seen)
+    unprovided -= surroundings.elsewhere.keys()
+    assumptions = Assumptions(native, contents.metadata, platform, known_folders)
+    assumed = [*assumptions.for_names(unprovided), *assumptions.for_paths()]
+    resolution = resolved_with(assumed)
+
+    unprovided -= _library_names(assumed)
+    if more := list(assumptions.for_inherited(unprovided, resolution.loads)):
+        return resolved_with(assumed + more)
+    return resolution
+
+
+def after_edits(before: Resolution, edits: Edits) -> Resolution:
+    """The same package as it would resolve once these edits were made to its files."""
+    return resolve(before.contents, before.surroundings, before.platform, before.options, edits)
+
+
+def _own_node(file: File, contents: Contents, platform: Platform, edits: Edits) -> Node:
+    binaries = []
+    for binary in contents.binaries.get(file.name, ()):
+        if edit := edits.get(BinaryId(file.name, binary.arch)):
+            binary = binary.edited(edit)
+        binaries.append(binary)
+    linkable_as = None
+    if file.name not in contents.malformed:
+        linkable_as = frozenset(each.machine for each in binaries if each.kind is Kind.LIBRARY)
+    if not any(map(platform.runs, binaries)):
+        binaries = []
+    return Node(
+        path=file.path,
+        origin=Origin.PACKAGE,
+        name=file.name,
+        scheme=file.scheme,
+        hash=file.hash,
+        binaries=tuple(binaries),
+        linkable_as=linkable_as,
+    )
+
+
+def _library_names(nodes: Sequence[Node]) -> set[str]:
+    return {node.filename for node in nodes if node.linkable_as != frozenset()}
+
+
+def _needed_from_siblings(native: Sequence[Node], platform: Platform, options: Options) -> set[str]:
+    """The needed file names that neither the system, the interpreter nor the user provides."""
+    needs: set[Need] = set()
+    for node in native:
+        for binary in node.binaries:
+            needs.update(binary.needs)
+    names = set()
+    for need in needs:
+        name = paths.basename(need.name)
+        if platform.loader.is_system(need) or platform.system_name(name):
+            continue
+        if not platform.is_libpython(name) and not paths.matches_any(name, options.exclude):
+            names.add(name)
+    return names
+
+
+def _load_entry_points(
+    native: Sequence[Node], arch: str, tree: Tree, platform: Platform, options: Options
+) -> Iterator[Load]:
+    """Load modules and executables, and then the libraries that those did not reach."""
+    binaries: dict[Node, Binary] = {}
+    roots = []
+    for node in native:
+        if binary := node.binary(arch):
+            binaries[node] = binary
+            if binary.is_module or binary.kind is not Kind.LIBRARY:
+                roots.append(node)
+    unreached = dict(binaries)
+    while unreached:
+        for root in roots or _needed_by_none(unreached):
+            load = search.load(root, binaries[root], tree, platform.loader, options.exclude)
+            yield load
+            for node in load.nodes:
+                unreached.pop(node, None)
+        roots = []
+
+
+def _needed_by_none(libraries: Mapping[Node, Binary]) -> list[Node]:
+    """The libraries that no other one needs; or, where they all need each other, the first."""
+    requesters = defaultdict(set)
+    for node, binary in libraries.items():
+        for need in binary.needs:
+            requesters[paths.basename(need.name)].add(node)
+    unneeded = [node for node in libraries if requesters[node.filename] <= {node}]
+    return unneeded or list(libraries)[:1]

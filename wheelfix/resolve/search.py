@@ -1,0 +1,151 @@
+"""The library search that all loaders share. A `Loader` says how each one differs."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, Kind, Need
+from wheelfix.platforms import places
+from wheelfix.platforms.loader import Loader
+from wheelfix.resolve.graph import Attempt, Binding, Load, Rpath, State
+from wheelfix.resolve.tree import Node, Tree
+
+Rpaths = tuple[Rpath, ...]
+
+
+class _Place(NamedTuple):
+    path: str
+    rpath: Rpath | None
+    is_known: bool  # the tree can answer for it
+
+
+def load(root: Node, binary: Binary, tree: Tree, loader: Loader, exclude: Sequence[str]) -> Load:
+    """Load `root` by its full path into a fresh process, carrying on past any miss."""
+    bindings = _Process(root, binary, tree, loader, exclude).run()
+    providers = (binding.provider for binding in bindings if binding.provider)
+    return Load(root, binary, tuple(bindings), tuple(dict.fromkeys([root, *providers])))
+
+
+class _Process:
+    def __init__(
+        self, root: Node, binary: Binary, tree: Tree, loader: Loader, exclude: Sequence[str]
+    ) -> None:
+        self._root = root
+        self._arch = binary.arch
+        self._program_folder = root.folder if binary.kind is Kind.EXECUTABLE else None
+        self._tree = tree
+        self._loader = loader
+        self._exclude = exclude
+        # The names that loaded libraries answer to. None is a library of the user's system.
+        self._loaded: dict[str, Node | None] = {}
+
+    def run(self) -> list[Binding]:
+        bindings: list[Binding] = []
+        self._remember(self._root, None)
+        queue: deque[tuple[Node, Rpaths]] = deque([(self._root, ())])
+        visited = set()
+        while queue:
+            node, inherited = queue.popleft()
+            binary = node.binary(self._arch)
+            if node in visited or binary is None:
+                continue
+            visited.add(node)
+
+            own = self._rpaths_of(node, binary)
+            if self._loader.shares_rpaths(binary):
+                search_path, handed_down = own + inherited, _distinct(own + inherited)
+            else:
+                search_path, handed_down = own, inherited
+            direct = [self._bind(node, binary, need, search_path) for need in binary.needs]
+            bindings += direct
+
+            next_up = [(each.provider, handed_down) for each in direct if each.provider]
+            if self._loader.is_depth_first:
+                queue.extendleft(reversed(next_up))
+            else:
+                queue.extend(next_up)
+        return bindings
+
+    def _rpaths_of(self, node: Node, binary: Binary) -> Rpaths:
+        rpaths = []
+        for text in self._loader.usable_rpaths(binary):
+            folder = self._loader.expand(text, node.folder, self._program_folder)
+            rpaths.append(Rpath(text, node, folder))
+        return tuple(rpaths)
+
+    def _bind(self, requester: Node, binary: Binary, need: Need, search_path: Rpaths) -> Binding:
+        missing = Binding(requester, binary, need, State.MISSING)
+        if self._loader.is_built_in(need):
+            return missing._replace(state=State.SYSTEM)
+        if loaded := self._loaded.get(need.name):
+            return Binding(requester, binary, need, State.FOUND, loaded, reused=True)
+        if need.name in self._loaded:
+            return self._left_to_system(missing, [])
+
+        attempts = []
+        for place in self._places(requester, binary, need, search_path):
+            found = None
+            if place.is_known:
+                found = self._tree.find(place.path, ignore_case=self._loader.ignores_case)
+            if found and found.can_serve(binary):
+                self._remember(found, need)
+                return missing._replace(
+                    state=State.FOUND,
+                    provider=found,
+                    rpath=place.rpath,
+                    differs_in_case=self._loader.ignores_case and not self._tree.find(place.path),
+                )
+            failure = _failure(place, found, binary)
+            attempts.append(Attempt(place.path, place.rpath, failure, place.is_known))
+            if found and not self._loader.skips(found.linkable_as or ()):
+                return missing._replace(attempts=tuple(attempts))
+        return self._left_to_system(missing, attempts)
+
+    def _left_to_system(self, missing: Binding, attempts: list[Attempt]) -> Binding:
+        """The binding of a need that no file in the tree has served."""
+        state = State.MISSING
+        if self._loader.is_system(missing.need, [attempt.path for attempt in attempts]):
+            state = State.SYSTEM
+        elif paths.matches_any(missing.filename, self._exclude):
+            state = State.EXCLUDED
+        if state is not State.MISSING and self._loader.remembers_system_libraries:
+            self._loaded[missing.need.name] = None
+        return missing._replace(state=state, attempts=tuple(attempts))
+
+    def _places(
+        self, requester: Node, binary: Binary, need: Need, search_path: Rpaths
+    ) -> Iterator[_Place]:
+        name = self._loader.searched_name(need)
+        if name is None:
+            path = self._loader.path_of(need, binary, requester.folder, self._program_folder)
+            yield _Place(path or need.name, None, is_known=path is not None)
+            return
+        for rpath in search_path:
+            path = paths.join(rpath.folder or rpath.text, name)
+            yield _Place(path, rpath, is_known=rpath.folder is not None)
+
+    def _remember(self, node: Node, need: Need | None) -> None:
+        binary = node.binary(self._arch)
+        soname = binary.soname if binary else ""
+        for name in filter(None, self._loader.answers_to(soname, need)):
+            self._loaded.setdefault(name, node)
+
+
+def _distinct(rpaths: Rpaths) -> Rpaths:
+    first: dict[str, Rpath] = {}
+    for rpath in rpaths:
+        first.setdefault(rpath.folder or rpath.text, rpath)
+    return tuple(first.values())
+
+
+def _failure(place: _Place, found: Node | None, requester: Binary) -> str:
+    if found:
+        return f"not a {requester.arch} {requester.format} library"
+    if not place.is_known:
+        return "depends on the machine or the working directory"
+    if places.is_build_path(place.path):
+        return "a path of the build machine"
+    if place.path.startswith("/"):
+        return "outside the package"
+    return "no such file"

@@ -1,0 +1,18 @@
+"""What is known to lie around a package."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from wheelfix.resolve.tree import Node
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """The siblings that were seen, and for an installed distribution its machine."""
+
+    nodes: Sequence[Node] = ()  # files outside the package that have a needed name
+    folders: frozenset[str] = frozenset()  # the siblings' folders, whose content is known
+    # The rest is known only of an installed distribution.
+    is_installed: bool = False
+    existing_rpaths: frozenset[str] = frozenset()  # absolute ones that lead somewhere
+    elsewhere: Mapping[str, str] = field(default_factory=dict)  # name: a place no route reaches

@@ -1,0 +1,105 @@
+"""The part of the file system that a loader would see once the package is installed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, Machine
+
+
+class Origin(Enum):
+    """Whose a file is."""
+
+    PACKAGE = "package"
+    SIBLING = "sibling"  # seen in a wheel or an environment
+    ASSUMED = "assumed"  # a sibling's file that was only inferred
+    HOST = "host"  # any other file that an installed distribution reaches
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Node:
+    """A file that a loader could come across."""
+
+    path: str
+    origin: Origin
+    name: str = ""  # as our package lists it
+    scheme: str = "site"
+    hash: str = ""
+    binaries: tuple[Binary, ...] = ()  # only our own files are read that far
+    linkable_as: frozenset[Machine] | None = None  # None: unknown, so trusted
+    evidence: str = ""  # for a sibling's file, how we know of it
+    is_from_environment: bool = False  # it was seen in a site-packages, not in a wheel
+
+    @property
+    def folder(self) -> str:
+        """The install path of its folder."""
+        return paths.folder_of(self.path)
+
+    @property
+    def filename(self) -> str:
+        """The last part of its path."""
+        return paths.basename(self.path)
+
+    @property
+    def sonames(self) -> set[str]:
+        """The file names that its binaries give themselves."""
+        return {paths.basename(binary.soname) for binary in self.binaries}
+
+    def binary(self, arch: str) -> Binary | None:
+        """Its code for one architecture, if it has any."""
+        for binary in self.binaries:
+            if binary.arch == arch:
+                return binary
+        return None
+
+    def can_serve(self, requester: Binary) -> bool:
+        """Whether it is a library that the requester could be linked with."""
+        return self.linkable_as is None or requester.machine in self.linkable_as
+
+    def is_same_as(self, other: "Node") -> bool:
+        """Whether the two are one file, or identical copies."""
+        return self.path == other.path or (bool(self.hash) and self.hash == other.hash)
+
+
+class Tree:
+    """Files by their install paths."""
+
+    def __init__(self, nodes: Iterable[Node], folders: frozenset[str]) -> None:
+        """Of two nodes with one path, the first counts. `folders` includes their ancestors."""
+        self.nodes: dict[str, Node] = {}
+        self.by_filename: defaultdict[str, list[Node]] = defaultdict(list)
+        self.by_soname: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if self.nodes.setdefault(node.path, node) is node:
+                self.by_filename[node.filename].append(node)
+                for soname in node.sonames:
+                    self.by_soname[soname].append(node)
+        self._by_folded_path = {path.casefold(): node for path, node in self.nodes.items()}
+        known = [paths.SITE, *(node.folder for node in self.nodes.values())]
+        self.folders = folders | paths.with_ancestors(known)
+
+    def find(self, path: str, *, ignore_case: bool = False) -> Node | None:
+        """Look a path up as the kernel does, for which `missing/../lib` does not exist."""
+        normal = self._walk(path)
+        if normal is None:
+            return None
+        if normal not in self.nodes and ignore_case:
+            return self._by_folded_path.get(normal.casefold())
+        return self.nodes.get(normal)
+
+    def _walk(self, path: str) -> str | None:
+        if path.startswith("/"):
+            return paths.normalise(path)
+        here = ""
+        for part in path.split("/"):
+            if part == "..":
+                if not here or here not in self.folders:
+                    return None
+                here = paths.folder_of(here)
+            elif part not in ("", "."):
+                here = paths.join(here, part)
+                if here not in self.folders:
+                    here = paths.unversioned(here)
+        return here

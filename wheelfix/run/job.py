@@ -1,0 +1,48 @@
+"""What the pipeline is given for one package, and how it reports back."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wheelfix.findings import Finding
+from wheelfix.options import Options
+from wheelfix.report.model import LoadTest, Outcome, Report, remaining
+from wheelfix.run.survey import Survey
+from wheelfix.workers import Workers
+
+if TYPE_CHECKING:
+    from wheelfix.loadtest import LoadTester
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """The work on one package."""
+
+    target: str  # the wheel's path, or the distribution's name
+    options: Options
+    workers: Workers
+    survey: Survey
+    load_tester: "LoadTester | None"
+    reach: Callable[[str], None]  # announces a step, and raises if the run has been stopped
+
+    def report(
+        self,
+        outcome: Outcome,
+        findings: Iterable[Finding],
+        *,
+        output: Path | None = None,
+        load_test: LoadTest | None = None,
+    ) -> Report:
+        """The job's report, with the exit status that the findings call for."""
+        findings = tuple(findings)
+        left = remaining(findings, outcome)
+        has_failed = any(self.options.strict or each.severity == "error" for each in left)
+        return Report(
+            source=self.target,
+            outcome=outcome,
+            findings=findings,
+            output=output,
+            load_test=load_test,
+            exit_code=int(has_failed),
+        )

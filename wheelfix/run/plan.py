@@ -1,0 +1,113 @@
+"""The plan step: every finding about a package, and every change that a repair would make."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from wheelfix import rules
+from wheelfix.binary.model import BinaryId, Edit
+from wheelfix.codes import Code
+from wheelfix.findings import Finding
+from wheelfix.package.base import Package, bytecode_owner
+from wheelfix.package.contents import Contents
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.rules import foreign
+from wheelfix.rules.fault import Fault
+from wheelfix.run.planner import Planner
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A whole repair, as data. Files are given by name."""
+
+    contents: Contents
+    before: Resolution | None  # None where there is no model of the package's loader
+    after: Resolution | None  # with the binary edits made
+    findings: Sequence[Finding]
+    external: Collection[Finding]  # those of them that only a bundler can settle
+
+    binary_edits: Mapping[BinaryId, Edit]
+    source_edits: Mapping[str, bytes]  # the new content
+    new_files: Mapping[str, bytes]
+    new_executables: Collection[str]
+    removals: Collection[str]
+    is_bundled: bool = False  # a bundler changes the wheel too
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether a repair would write anything."""
+        changes = [self.binary_edits, self.source_edits, self.new_files, self.new_executables]
+        return any(changes) or self.is_bundled
+
+    @property
+    def remaining_errors(self) -> list[Finding]:
+        """The errors that the repair leaves."""
+        return [each for each in self.findings if each.severity == "error" and not each.fix]
+
+
+def make_plan(contents: Contents, resolution: Resolution | None) -> Plan:
+    """Run every rule, and gather the changes that can be made."""
+    package = contents.package
+    if resolution is None:
+        binary_edits: Mapping[BinaryId, Edit] = {}
+        faults, mended = list(foreign.without_platform(contents)), None
+    else:
+        binary_edits, faults, mended = Planner(resolution).run()
+    faults += map(Fault, package.findings())
+    for rule in rules.FILE_RULES:
+        faults += rule(contents)
+    faults = [_unless_forbidden(fault, package) for fault in faults]
+
+    source_edits, new_files, new_executables = {}, {}, set()
+    for change in filter(None, (fault.file_change for fault in faults)):
+        if change.make_executable:
+            new_executables.add(change.name)
+        if change.content is not None and change.name in contents.by_name:
+            source_edits[change.name] = change.content
+        elif change.content is not None:
+            new_files[change.name] = change.content
+
+    findings = [fault.finding for fault in faults]
+    removals = _stale_bytecode(contents, source_edits)
+    if binary_edits or source_edits or new_files or new_executables:
+        removals.update(package.record_signatures())
+        findings += map(_voided_signature, package.record_signatures())
+
+    return Plan(
+        contents=contents,
+        before=resolution,
+        after=mended,
+        findings=in_report_order(findings),
+        external={fault.finding for fault in faults if fault.is_external},
+        binary_edits=binary_edits,
+        source_edits=source_edits,
+        new_files=new_files,
+        new_executables=new_executables,
+        removals=removals,
+    )
+
+
+def in_report_order(findings: Iterable[Finding]) -> list[Finding]:
+    """By file, and each only once: the slices of a fat file usually have the same to say."""
+    return sorted(dict.fromkeys(findings), key=lambda finding: finding.file)
+
+
+def _unless_forbidden(fault: Fault, package: Package) -> Fault:
+    if fault.file_change and (reason := package.why_not_editable(fault.file_change.name)):
+        return fault.left_alone(reason)
+    return fault
+
+
+def _stale_bytecode(contents: Contents, edited_sources: Collection[str]) -> set[str]:
+    names = set()
+    for name in contents.by_name:
+        if name.endswith(".pyc") and bytecode_owner(name) in edited_sources:
+            names.add(name)
+    return names
+
+
+def _voided_signature(name: str) -> Finding:
+    message = "It signs RECORD, so the repair voids it."
+    finding = Code.RECORD_SIGNATURE.finding(
+        "warning", name, message, "Sign the repaired wheel again."
+    )
+    return replace(finding, fix=("remove the void signature",))

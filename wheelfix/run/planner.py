@@ -1,0 +1,127 @@
+"""Turning the faults of a resolved package into one consistent set of binary edits."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from wheelfix import rules
+from wheelfix.binary.model import BinaryId, Edit, Overflow
+from wheelfix.codes import Code
+from wheelfix.findings import Severity
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.resolver import after_edits
+from wheelfix.rules import rpaths, stability
+from wheelfix.rules.fault import Fault
+
+_MAX_ROUNDS = 32
+
+_DID_NOT_HELP = "A new route would not help: the loader stops at another file of that name first."
+_WITHDRAWN = "It was left alone because of the route conflict."
+
+
+class Settled(NamedTuple):
+    """Where planning came to rest."""
+
+    edits: dict[BinaryId, Edit]
+    faults: list[Fault]  # those that the edits mend, and then those that are left
+    mended: Resolution  # the package as it will be after the edits
+
+
+class Planner:
+    """Tries edits on the model and looks again, until the rules ask for nothing new.
+
+    A mended need can bring new files into a load. Stopping only at a fixed point is what makes a
+    second repair change nothing.
+    """
+
+    def __init__(self, original: Resolution) -> None:
+        self._original = original
+        self._why_not_editable = functools.cache(original.contents.package.why_not_editable)
+        self._edits: dict[BinaryId, Edit] = {}
+        self._accepted: list[Fault] = []
+        self._tried: set[tuple[BinaryId, Edit | None]] = set()
+
+    def run(self) -> Settled:
+        """Plan to the fixed point. If the edits would move a need, none is made."""
+        # The user's own routes come first, so that they can settle what the rules would guess.
+        unmet_requests = self._take(rpaths.requested(self._original))
+
+        for _ in range(_MAX_ROUNDS):
+            current = self._current()
+            tried_before = len(self._tried)
+            left = self._take(self._faults_in(current))
+            if len(self._tried) == tried_before:
+                break
+        left = unmet_requests + left
+
+        conflicts = stability.conflicts(self._original, current)
+        if not conflicts:
+            return Settled(self._useful_edits(), self._accepted + left, current)
+        withdrawn = [fault.left_alone(_WITHDRAWN) for fault in self._accepted]
+        return Settled({}, [*withdrawn, *left, *map(Fault, conflicts)], self._original)
+
+    def _current(self) -> Resolution:
+        if not self._edits:
+            return self._original
+        return after_edits(self._original, self._edits)
+
+    def _faults_in(self, current: Resolution) -> list[Fault]:
+        faults: list[Fault] = []
+        for rule in rules.LOAD_RULES:
+            faults += rule(current)
+        return [*faults, *stability.pins(self._original, current)]
+
+    def _useful_edits(self) -> dict[BinaryId, Edit]:
+        """The edits, without those of binaries where nothing that was tried has helped."""
+        useful = {fault.binary_id for fault in self._accepted}
+        return {key: edit for key, edit in self._edits.items() if key in useful}
+
+    def _take(self, faults: Iterable[Fault]) -> list[Fault]:
+        """Accept the edits that can be made, and return the faults that are left."""
+        left = []
+        by_binary: dict[BinaryId, list[Fault]] = {}
+        for fault in faults:
+            if fault.edit is None:
+                left.append(fault)
+            elif (fault.binary_id, fault.edit) in self._tried:
+                self._accepted = [each for each in self._accepted if each != fault]
+                left.append(fault.left_alone(_DID_NOT_HELP))
+            else:
+                by_binary.setdefault(fault.binary_id, []).append(fault)
+        for binary_id, group in by_binary.items():
+            left += self._take_for(binary_id, group)
+        # A pin that does not hold is reported once, as the conflict that it failed to prevent.
+        return [fault for fault in left if fault.finding.code != str(Code.ROUTE_CONFLICT)]
+
+    def _take_for(self, binary_id: BinaryId, faults: Sequence[Fault]) -> list[Fault]:
+        """Accept all of one binary's edits, or return all its faults with the reason."""
+        binary = self._original.contents.binary(binary_id)
+        may_replace = self._original.options.replace_signature
+        reason = self._why_not_editable(binary_id.file)
+        reason = reason or binary.why_not_editable(may_replace_signature=may_replace)
+        if reason:
+            return [fault.left_alone(reason) for fault in faults]
+
+        overflows = []
+        for attempt in (faults, [fault.compacted() for fault in faults]):
+            edit = self._edits.get(binary_id, Edit())
+            for fault in attempt:
+                edit |= fault.edit or Edit()
+            if overflow := binary.overflow(edit):
+                overflows.append(overflow)
+                continue
+            self._edits[binary_id] = edit
+            self._tried.update((binary_id, fault.edit) for fault in faults)
+            self._accepted += attempt
+            return []
+        unmended = [fault.left_alone("") for fault in faults]
+        return [*unmended, _no_room(binary_id, min(overflows), faults)]
+
+
+def _no_room(binary_id: BinaryId, overflow: Overflow, blocked: Sequence[Fault]) -> Fault:
+    severity: Severity = "warning"
+    if any(fault.finding.severity == "error" for fault in blocked):
+        severity = "error"
+    file, arch = binary_id
+    message = f"Its {arch} header padding is {overflow.size} bytes too small for the repair."
+    return Fault(Code.NO_HEADER_ROOM.finding(severity, file, message, overflow.advice))

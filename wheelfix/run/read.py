@@ -1,0 +1,108 @@
+"""The read step: check every file of a package, and keep the little that the rules look at."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from wheelfix import binary, paths
+from wheelfix.binary.format import Fingerprint
+from wheelfix.binary.model import Binary
+from wheelfix.errors import MalformedBinaryError
+from wheelfix.package.base import File, Package
+from wheelfix.package.contents import Contents
+from wheelfix.source.screen import MAX_SOURCE_SIZE, may_catch_a_load
+from wheelfix.workers import Workers
+
+# Below this size the interpreter's own work dominates, and threads would only fight over its lock.
+_WORTH_A_THREAD = 64 << 10
+
+Value = TypeVar("Value")
+
+
+def read(package: Package, workers: Workers) -> Contents:
+    """The package's contents. Raises `InputError` if any file is damaged."""
+    reader = _Reader(package, workers)
+    reader.read_all(package.files)
+    return reader.contents()
+
+
+def read_again(
+    written: Package,
+    workers: Workers,
+    before: Contents,
+    identical: Collection[str],
+    edited: Collection[str],
+) -> tuple[Contents, Mapping[str, Fingerprint]]:
+    """The contents of a changed package, and the fingerprints of its `edited` binaries.
+
+    Files that are proved `identical` would read the same again, and are taken from `before`.
+    """
+    reader = _Reader(
+        written,
+        workers,
+        fingerprinted=edited,
+        binaries=_only(identical, before.binaries),
+        malformed=_only(identical, before.malformed),
+        sources=_only(identical, before.sources),
+    )
+    reader.read_all([file for file in written.files if file.name not in identical])
+    return reader.contents(), reader.fingerprints
+
+
+@dataclass
+class _Reader:
+    """Gathers what is read, by file name."""
+
+    package: Package
+    workers: Workers
+    fingerprinted: Collection[str] = ()
+    binaries: dict[str, tuple[Binary, ...]] = field(default_factory=dict)
+    malformed: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, bytes] = field(default_factory=dict)
+    fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
+
+    def read_all(self, files: Sequence[File]) -> None:
+        large = [file for file in files if _is_worth_a_thread(file)]
+        large.sort(key=lambda file: file.size, reverse=True)
+        with self.workers.start_on_files(self._read, large) as reading:
+            for file in files:
+                if not _is_worth_a_thread(file):
+                    self._read(file)
+            for future in reading:
+                future.result()
+
+    def contents(self) -> Contents:
+        # Sorted, since threads finish in any order.
+        return Contents(
+            package=self.package,
+            binaries=dict(sorted(self.binaries.items())),
+            malformed=dict(sorted(self.malformed.items())),
+            sources=dict(sorted(self.sources.items())),
+        )
+
+    def _read(self, file: File) -> None:
+        content = self.package.open_checked(file, self.workers.pieces)
+        if _is_source(file):
+            source = content.read(0, MAX_SOURCE_SIZE)
+            if may_catch_a_load(source):
+                self.sources[file.name] = source
+        elif file_format := binary.format_of(content):
+            try:
+                if binaries := file_format.read(content, paths.basename(file.path)):
+                    self.binaries[file.name] = binaries
+                if file.name in self.fingerprinted:
+                    self.fingerprints[file.name] = file_format.fingerprint(content)
+            except MalformedBinaryError as error:
+                self.malformed[file.name] = str(error)
+
+
+def _is_source(file: File) -> bool:
+    return file.name.endswith(".py") and file.size <= MAX_SOURCE_SIZE
+
+
+def _is_worth_a_thread(file: File) -> bool:
+    return file.size >= _WORTH_A_THREAD and not _is_source(file)
+
+
+def _only(names: Collection[str], by_name: Mapping[str, Value]) -> dict[str, Value]:
+    return {name: value for name, value in by_name.items() if name in names}

@@ -1,0 +1,143 @@
+"""The other packages that a run has been shown: wheels, and site-packages folders."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
+
+from wheelfix import binary, paths
+from wheelfix.binary.model import Machine
+from wheelfix.blob import Blob, FileBlob
+from wheelfix.errors import InputError, MalformedBinaryError
+from wheelfix.package.base import File
+from wheelfix.package.metadata import Metadata
+from wheelfix.package.site import Site
+from wheelfix.package.wheel import Wheel
+from wheelfix.platforms.tags import can_be_siblings
+from wheelfix.resolve.tree import Node, Origin
+
+Opener = Callable[[File], Blob]
+
+
+class Sibling(ABC):
+    """The libraries of one wheel or folder. They are listed once, when it is made."""
+
+    def __init__(self, path: Path, libraries: Iterable[File]) -> None:
+        self.path = path
+        self.libraries = list(libraries)
+        self._folders = _folders_of(self.libraries)
+        self._by_filename: dict[str, list[File]] = {}
+        for file in self.libraries:
+            self._by_filename.setdefault(paths.basename(file.path), []).append(file)
+        self._nodes: dict[File, Node] = {}
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def fits(self, package: Metadata) -> bool:
+        """Whether it could lie in one environment with the package."""
+
+    def nodes(self, filenames: Collection[str], own_files: Collection[str]) -> list[Node]:
+        """Its libraries with these names, leaving out `own_files`. Each header is read once."""
+        files: list[File] = []
+        for filename in sorted(self._by_filename.keys() & filenames):
+            files += (file for file in self._by_filename[filename] if file.name not in own_files)
+        with self._lock:
+            if unread := [file for file in files if file not in self._nodes]:
+                with self._opened() as open_file:
+                    for file in unread:
+                        self._nodes[file] = self._node(file, _linkable_as(open_file, file))
+        return [self._nodes[file] for file in files]
+
+    def folders(self, own_files: Collection[str]) -> frozenset[str]:
+        """The folders that it has libraries in or below, leaving out `own_files`."""
+        if not own_files:
+            return self._folders
+        return _folders_of(file for file in self.libraries if file.name not in own_files)
+
+    @abstractmethod
+    def files_of(self, project: str) -> Collection[str]:
+        """The files in it that belong to some version of this project, and so are no sibling's."""
+
+    @abstractmethod
+    def _opened(self) -> AbstractContextManager[Opener]: ...
+
+    @abstractmethod
+    def _node(self, file: File, linkable_as: frozenset[Machine]) -> Node: ...
+
+
+class WheelSibling(Sibling):
+    """Another wheel. Making one raises `InputError` or `OSError` if it cannot be read."""
+
+    def __init__(self, path: Path) -> None:
+        with closing(Wheel(path)) as wheel:
+            self.metadata = wheel.metadata
+            super().__init__(path, filter(_is_library, wheel.files))
+
+    def fits(self, package: Metadata) -> bool:
+        return can_be_siblings(package, self.metadata)
+
+    def files_of(self, project: str) -> Collection[str]:
+        return ()
+
+    @contextmanager
+    def _opened(self) -> Iterator[Opener]:
+        with closing(Wheel(self.path)) as wheel:
+            yield wheel.open
+
+    def _node(self, file: File, linkable_as: frozenset[Machine]) -> Node:
+        return Node(
+            path=file.path,
+            origin=Origin.SIBLING,
+            scheme=file.scheme,
+            hash=file.hash,
+            linkable_as=linkable_as,
+            evidence=self.path.name,
+        )
+
+
+class SiteSibling(Sibling):
+    """Whatever is installed in a site-packages."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        libraries = []
+        for name in filter(paths.looks_like_library, site.walk()):
+            if (site.path / name).is_file():
+                libraries.append(File(name, f"{paths.SITE}/{name}", "site", 0, "", False))
+        super().__init__(site.path, libraries)
+
+    def fits(self, package: Metadata) -> bool:
+        return True
+
+    def files_of(self, project: str) -> Collection[str]:
+        return self.site.files_of(project)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Opener]:
+        yield lambda file: FileBlob(self.path / file.name)
+
+    def _node(self, file: File, linkable_as: frozenset[Machine]) -> Node:
+        return Node(
+            path=file.path,
+            origin=Origin.SIBLING,
+            linkable_as=linkable_as,
+            evidence=str(self.path),
+            is_from_environment=True,
+        )
+
+
+def _is_library(file: File) -> bool:
+    return paths.looks_like_library(file.path)
+
+
+def _folders_of(files: Iterable[File]) -> frozenset[str]:
+    return paths.with_ancestors(paths.folder_of(file.path) for file in files)
+
+
+def _linkable_as(open_file: Opener, file: File) -> frozenset[Machine]:
+    with suppress(MalformedBinaryError, InputError):
+        content = open_file(file)
+        if file_format := binary.format_of(content):
+            return file_format.linkable_as(content)
+    return frozenset()

@@ -1,0 +1,101 @@
+"""Looking around a package: at its siblings, and at the machine where that is an input."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from wheelfix import paths
+from wheelfix.package.contents import Contents
+from wheelfix.package.site import Site
+from wheelfix.platforms.base import Platform
+from wheelfix.platforms.loader import Loader
+from wheelfix.resolve.surroundings import Surroundings
+from wheelfix.resolve.tree import Node, Origin
+from wheelfix.run.siblings import Sibling, SiteSibling
+
+
+class Survey:
+    """For a wheel: only the siblings count, and never the machine."""
+
+    def __init__(self, siblings: Sequence[Sibling]) -> None:
+        self._siblings = list(siblings)
+
+    def around(self, contents: Contents, platform: Platform) -> Surroundings:
+        """What lies around the package, as far as its needs could come across it."""
+        return _look_at(self._siblings, contents)
+
+
+class BuildMachineSurvey(Survey):
+    """For a wheel that is to be bundled: a build path shows the siblings that it was built with."""
+
+    def around(self, contents: Contents, platform: Platform) -> Surroundings:
+        from wheelfix.bundle.build_machine import build_environments
+
+        # They are kept for the bundler's output, which no longer has those paths.
+        for folder in build_environments(contents.rpaths):
+            self._siblings.append(SiteSibling(Site(folder)))
+        return super().around(contents, platform)
+
+
+class InstalledSurvey(Survey):
+    """For an installed distribution, which may rightly use the paths of this machine."""
+
+    def __init__(
+        self, home: SiteSibling, siblings: Sequence[Sibling], other_sites: Sequence[Sibling]
+    ) -> None:
+        super().__init__([home, *siblings])
+        self._site = home.path
+        self._other_sites = other_sites
+
+    def around(self, contents: Contents, platform: Platform) -> Surroundings:
+        near = super().around(contents, platform)
+        near_names = {node.filename for node in near.nodes}
+        elsewhere: dict[str, str] = {}
+        for node in _look_at(self._other_sites, contents).nodes:
+            if node.filename not in near_names:
+                elsewhere.setdefault(node.filename, f"{node.evidence}/{paths.in_site(node.path)}")
+        absolute_rpaths = (rpath for rpath in contents.rpaths if rpath.startswith("/"))
+        return replace(
+            near,
+            nodes=[*near.nodes, *self._reached_outside_site(contents, platform.loader)],
+            is_installed=True,
+            existing_rpaths=frozenset(filter(os.path.isdir, absolute_rpaths)),
+            elsewhere=elsewhere,
+        )
+
+    def _reached_outside_site(self, contents: Contents, loader: Loader) -> Iterator[Node]:
+        """Files outside site-packages that an rpath or a need leads to."""
+        places: set[str] = set()
+        folders: set[str] = set()
+        for file, binary in contents.each_binary():
+            here = paths.folder_of(file.path)
+            folders.update(_outside_site(binary.rpaths, loader, here))
+            places.update(_outside_site((need.name for need in binary.needs), loader, here))
+        for folder in folders:
+            places.update(f"{folder}/{name}" for name in contents.needed_names)
+
+        for place in sorted(places):
+            real_path = place
+            if not place.startswith("/"):
+                real_path = os.path.join(self._site, paths.route(".", paths.SITE, place))
+            if os.path.isfile(real_path):
+                yield Node(path=place, origin=Origin.HOST)
+
+
+def _look_at(siblings: Sequence[Sibling], contents: Contents) -> Surroundings:
+    if not contents.needed_names:
+        return Surroundings()
+    nodes: list[Node] = []
+    folders: set[str] = set()
+    for sibling in siblings:
+        if sibling.fits(contents.metadata):
+            own_files = sibling.files_of(contents.metadata.name)
+            nodes += sibling.nodes(contents.needed_names, own_files)
+            folders |= sibling.folders(own_files)
+    return Surroundings(nodes=nodes, folders=frozenset(folders))
+
+
+def _outside_site(texts: Iterable[str], loader: Loader, folder: str) -> Iterator[str]:
+    for text in texts:
+        if (path := loader.expand(text, folder)) and not paths.in_site(paths.normalise(path)):
+            yield paths.normalise(path)

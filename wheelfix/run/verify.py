@@ -1,0 +1,102 @@
+"""The verify step: read back what was written, and hold it against the plan and the invariants."""
+
+from collections.abc import Mapping
+
+from wheelfix.binary.format import Fingerprint
+from wheelfix.binary.model import BinaryId
+from wheelfix.errors import InputError, VerificationError
+from wheelfix.package.contents import Contents
+from wheelfix.resolve.resolver import resolve
+from wheelfix.rules import stability
+from wheelfix.run.apply import Applied
+from wheelfix.run.plan import Plan, make_plan
+from wheelfix.run.read import read_again
+from wheelfix.workers import Workers
+
+
+def verify(applied: Applied, plan: Plan, workers: Workers) -> Plan:
+    """Check the files, then plan again: no new error, nothing more to do, and no need has moved.
+
+    Returns that second plan, which describes the repaired package.
+    """
+    contents = verify_files(applied, plan, workers)
+    resolution = None
+    unwanted = []
+    if before := plan.before:
+        resolution = resolve(contents, before.surroundings, before.platform, before.options)
+        unwanted += stability.conflicts(before, resolution)
+    again = make_plan(contents, resolution)
+
+    expected = {(each.code, each.file) for each in plan.remaining_errors}
+    for finding in again.findings:
+        is_new_error = finding.severity == "error" and (finding.code, finding.file) not in expected
+        if finding.fix or is_new_error:
+            unwanted.append(finding)
+    if unwanted:
+        raise VerificationError(f"{unwanted[0].file}: {unwanted[0].message}")
+    return again
+
+
+def verify_files(applied: Applied, plan: Plan, workers: Workers) -> Contents:
+    """Check that RECORD is true, that the planned changes were made, and that no other was."""
+    staged = applied.staged
+    try:
+        written, fingerprints = read_again(
+            staged.package, workers, plan.contents, staged.identical, applied.fingerprints
+        )
+    except InputError as error:
+        raise VerificationError(str(error)) from None
+    _check_names(plan, written)
+    _check_modes_and_hashes(plan, written)
+    _check_sources(plan, written)
+    _check_binaries(plan, written)
+    _check_fingerprints(applied.fingerprints, fingerprints)
+    return written
+
+
+def _check_names(plan: Plan, written: Contents) -> None:
+    expected = {*plan.contents.by_name, *plan.new_files}.difference(plan.removals)
+    if wrong := expected ^ written.by_name.keys():
+        raise VerificationError(f"{min(wrong)} was lost, or should not be there")
+
+
+def _check_modes_and_hashes(plan: Plan, written: Contents) -> None:
+    edited = {*plan.source_edits, *(binary_id.file for binary_id in plan.binary_edits)}
+    for new in written.files:
+        old = plan.contents.by_name.get(new.name)
+        was_executable = old is not None and old.executable
+        if new.executable != (was_executable or new.name in plan.new_executables):
+            raise VerificationError(f"the mode of {new.name} is not the one planned")
+        if old and old.hash and new.hash != old.hash and new.name not in edited:
+            raise VerificationError(f"{new.name} changed, and was not meant to")
+
+
+def _check_sources(plan: Plan, written: Contents) -> None:
+    for name, planned in {**plan.source_edits, **plan.new_files}.items():
+        content = written.package.open(written.by_name[name])
+        if content.read(0, len(planned) + 1) != planned:
+            raise VerificationError(f"{name} is not the source that was planned")
+
+
+def _check_binaries(plan: Plan, written: Contents) -> None:
+    for name, binaries in plan.contents.binaries.items():
+        planned = []
+        for binary in binaries:
+            if edit := plan.binary_edits.get(BinaryId(name, binary.arch)):
+                binary = binary.edited(edit)
+            planned.append(binary)
+        actual = list(written.binaries.get(name, ()))
+        for wanted, got in zip(planned, actual, strict=False):
+            if got.has_broken_signature and not wanted.has_broken_signature:
+                raise VerificationError(f"the signature of {name} is not valid")
+        if actual != planned:
+            raise VerificationError(f"the dependencies and rpaths of {name} are not those planned")
+
+
+def _check_fingerprints(
+    before: Mapping[str, Fingerprint], after: Mapping[str, Fingerprint]
+) -> None:
+    for name, parts in before.items():
+        for part, checksum in parts.items():
+            if after.get(name, {}).get(part) != checksum:
+                raise VerificationError(f"the edit changed {part} of {name}")
