@@ -6,6 +6,7 @@ import pytest
 from support import signatures
 from support.commands import check, codes, left_alone, messages, otool, repaired, run
 from support.readers import all_links, links
+from support.siblings import sibling
 from support.signatures import DEVELOPER_ID, ENTITLEMENTS, blobs, faults, signed, slices
 from support.toolchain import ARM_MAC, INTEL_MAC, fat, library
 
@@ -175,3 +176,17 @@ def test_signature_that_starts_before_linkedit_is_an_error(build):
 def test_llvm_otool_reads_the_result(build, tmp_path):
     (tmp_path / "file").write_bytes(repaired(build(tight("lib", padding=256), ARM_MAC))[MODULE])
     assert "path @loader_path/lib (offset 12)" in run(otool(), "-l", tmp_path / "file").stdout
+
+
+def test_siblings_need_is_never_rewritten_to_a_path(build, tmp_path):
+    others = {"siblings": [sibling(tmp_path / "others", ARM_MAC)]}
+    cramped = library(ARM_MAC, "", [ARM_MAC.name("engine")], padding=32)
+    report = left_alone(build({MODULE: cramped}, ARM_MAC), **others)
+    assert codes(report) == {"sibling-without-route", "no-header-room"}
+
+    misnamed = library(ARM_MAC, "", ["/Users/ci/out/libengine.dylib"])
+    after = links(repaired(build({MODULE: misnamed}, ARM_MAC), **others)[MODULE])
+    assert (after.needs, after.rpaths) == (
+        ["@rpath/libengine.dylib"],
+        ["@loader_path/../friend/lib"],
+    )

@@ -142,8 +142,10 @@ class _Router:
         return rpath
 
     def _need_by_path(self, provider: Node) -> str | None:
-        if provider.origin is Origin.ASSUMED:
-            return None  # a wrong guess would leave the loader nowhere else to look
+        # A need that is a path never matches a loaded library by its name, and so would miss a
+        # sibling that lies in another site-packages.
+        if provider.origin is not Origin.PACKAGE:
+            return None
         return self.resolution.platform.need_by_path(self.node.folder, provider.path)
 
     def _finding(
