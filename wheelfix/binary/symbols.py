@@ -1,0 +1,40 @@
+"""The symbols that a binary takes from others and offers to them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+
+class Import(NamedTuple):
+    """A symbol without which a binary does not load."""
+
+    name: str
+    library: str = ""  # the need that it is expected from, where the binary says
+    version: str = ""
+
+
+class SymbolTable(ABC):
+    """One binary's symbols, which are parsed when first asked for.
+
+    A table holds its own copy of the bytes that it needs, and so outlives its file. Its methods
+    raise `MalformedBinaryError` if those are damaged.
+    """
+
+    @property
+    @abstractmethod
+    def imports(self) -> Sequence[Import]:
+        """What it must be given. Weak and delay-loaded imports are left out."""
+
+    @property
+    @abstractmethod
+    def exports(self) -> Collection[str]:
+        """The names that it defines for others, or passes on from another library."""
+
+    @property
+    def reexported(self) -> Sequence[str]:
+        """The needs whose exports count as its own."""
+        return ()
+
+    def versions_of(self, name: str) -> Collection[str]:
+        """The versions at which it exports a name; none where any version will do."""
+        return ()
