@@ -118,9 +118,9 @@ class Code(Enum):
     )
     DUPLICATE_NEED = Explanation(
         topic=Topic.DEPENDENCIES,
-        severity="warning",
+        severity="error from SDK 15, else warning",
         cause="Two load commands name one library, which macOS 15.4 and later can refuse.",
-        remedy="Link to it once. Removing a command would rebind symbols.",
+        remedy="wheelfix spells the repeat with `/./`. Removing it would rebind symbols.",
     )
     CASE_MISMATCH = Explanation(
         topic=Topic.DEPENDENCIES,
@@ -170,6 +170,12 @@ class Code(Enum):
         cause="A Mach-O signature does not match its file, or arm64 code has none.",
         remedy="wheelfix signs it ad hoc.",
     )
+    NOT_LOADABLE = Explanation(
+        topic=Topic.FILES,
+        severity="error",
+        cause="The file was linked with `-z nodlopen`, or is Mach-O without an `LC_UUID`.",
+        remedy="Link it without `-z nodlopen` or `-no_uuid`.",
+    )
     NO_HEADER_ROOM = Explanation(
         topic=Topic.FILES,
         severity="that of the blocked fix",
@@ -212,7 +218,7 @@ class Code(Enum):
     NOT_LOAD_TESTED = Explanation(
         topic=Topic.RUN,
         severity="note",
-        cause="This Python cannot load the wheel or file.",
+        cause="This Python cannot load the wheel or file. An error if `TMPDIR` is mounted noexec.",
         remedy="Run on its platform, with `--python`.",
     )
     BUNDLED = Explanation(

@@ -7,7 +7,7 @@ from support import signatures
 from support.commands import check, codes, left_alone, messages, otool, repaired, run
 from support.readers import all_links, links
 from support.siblings import sibling
-from support.signatures import DEVELOPER_ID, ENTITLEMENTS, blobs, faults, signed, slices
+from support.signatures import DEVELOPER_ID, ENTITLEMENTS, blobs, faults, signed, slices, with_sdk
 from support.toolchain import ARM_MAC, INTEL_MAC, fat, library
 
 MODULE = "pkg/_ext.abi3.so"
@@ -105,6 +105,11 @@ def test_slice_that_grows_pushes_the_next_one_along(build):
     assert after.index(intel) > fat(arm, intel).index(intel)
 
 
+def test_data_after_the_last_slice_is_not_moved(build):
+    data = fat(library(INTEL_MAC), signatures.unsigned(library(ARM_MAC))) + b"payload"
+    assert "appended" in messages(left_alone(build({MODULE: data}, UNIVERSAL), 1))
+
+
 def test_each_slice_gets_its_own_route(build):
     files = {
         MODULE: fat(library(INTEL_MAC, "", [NEED]), library(ARM_MAC, "", [NEED])),
@@ -116,9 +121,14 @@ def test_each_slice_gets_its_own_route(build):
 
 
 def test_library_that_is_named_twice(build):
-    data = library(ARM_MAC, "", ["/usr/lib/libone.dylib", "/usr/lib/libtwo.dylib"])
-    report = left_alone(build({MODULE: signed(data.replace(b"libtwo", b"libone"))}, ARM_MAC))
-    assert codes(report, "warning") == {"duplicate-need"}
+    data = library(ARM_MAC, "", [NEED, "@rpath/libc.dylib"], ["@loader_path"])
+    data = signed(data.replace(b"@rpath/libc.", b"@rpath/libb."))
+    files = {"pkg/libb.dylib": library(ARM_MAC, NEED)}
+    old = build(files | {MODULE: with_sdk(data, 14)}, ARM_MAC)
+    assert codes(left_alone(old), "warning") == {"duplicate-need"}
+    wheel = build(files | {MODULE: data}, ARM_MAC)
+    assert codes(check(wheel), "error") == {"duplicate-need"}
+    assert links(repaired(wheel)[MODULE]).needs == [NEED, "@rpath/./libb.dylib"]
 
 
 def test_architecture_that_the_tag_promises(build):

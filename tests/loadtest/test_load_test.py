@@ -2,7 +2,17 @@
 
 import pytest
 from support import wheels
-from support.commands import check, codes, left_alone, linux_only, messages, repair, snapshot
+from support.commands import (
+    WHEELFIX,
+    check,
+    codes,
+    left_alone,
+    linux_only,
+    messages,
+    repair,
+    run,
+    snapshot,
+)
 from support.siblings import sibling, user
 from support.toolchain import HOST, LINUX, S390X, gcc, library, program
 
@@ -109,3 +119,16 @@ def test_wheel_for_another_platform_is_never_called_passed(build, target, python
     report = repair(build(wheels.broken_files(target), target, python=python), test_command="true")
     assert (report.outcome, report.load_test) == ("repaired", "skipped")
     assert "not-load-tested" in codes(report)
+
+
+@linux_only
+def test_temporary_folder_that_forbids_code_is_named_as_the_cause(broken, tmp_path):
+    (tmp_path / "noexec").mkdir()
+    script = 'mount -t tmpfs -o noexec none "$TMPDIR" && exec "$@"'
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    options = {"env": {"TMPDIR": str(tmp_path / "noexec")}, "status": None}
+    if run(*mounted, "true", **options).returncode:
+        pytest.skip("needs a mount namespace")
+    output = run(*mounted, *WHEELFIX, "repair", "--load-test", broken, **options)
+    assert (output.returncode, "noexec" in output.stdout) == (1, True)
+    assert "load-failed" not in output.stdout

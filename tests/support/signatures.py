@@ -152,3 +152,11 @@ def unsigned(data):
 
 ENTITLEMENTS = {5: blob(0xFADE7171, b"<plist>allow-jit</plist>"), 7: blob(0xFADE7172, b"der")}
 DEVELOPER_ID = {2: blob(0xFADE0C01, bytes(4)), 0x10000: blob(0xFADE0B01, b"a certificate" * 20)}
+
+
+def with_sdk(data, major):
+    """The same thin file, saying that it was built with another SDK."""
+    data = bytearray(data)
+    command = next(at for kind, at in commands(data) if kind == 0x32)
+    struct.pack_into("<I", data, command + 16, major << 16)
+    return signed(bytes(data))

@@ -5,6 +5,14 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
+# A processor that can run the variant prefers it, and takes the plain code where there is none.
+_VARIANTS = {"x86_64h": "x86_64"}
+
+
+def plain_arch(arch: str) -> str:
+    """The architecture that this one is a variant of, or else itself."""
+    return _VARIANTS.get(arch, arch)
+
 
 class Kind(Enum):
     """How a binary can be loaded."""
@@ -51,6 +59,7 @@ class Edit:
     add: tuple[str, ...] = ()  # rpaths
     rename: tuple[tuple[str, str], ...] = ()  # needs
     drop: tuple[str, ...] = ()  # needs
+    respell_repeats: bool = False  # give a repeated need another spelling of the same path
     stay_isolated: bool = False  # go on shutting out inherited rpaths, even with none of its own
 
     def __or__(self, other: "Edit") -> "Edit":
@@ -60,6 +69,7 @@ class Edit:
             add=self.add + other.add,
             rename=self.rename + other.rename,
             drop=self.drop + other.drop,
+            respell_repeats=self.respell_repeats or other.respell_repeats,
             stay_isolated=self.stay_isolated or other.stay_isolated,
         )
 
@@ -102,7 +112,7 @@ class Binary(ABC):
     @property
     def machine(self) -> Machine:
         """The format and the architecture."""
-        return Machine(self.format, self.arch)
+        return Machine(self.format, plain_arch(self.arch))
 
     @abstractmethod
     def edited(self, edit: Edit) -> "Binary":

@@ -39,6 +39,11 @@ def checksum(content: Blob, start: int = 0) -> int:
     return start
 
 
+def has_data_after(content: Blob, offset: int) -> bool:
+    """Whether anything but padding lies between the offset and the end of the file."""
+    return any(chunk.strip(b"\0") for chunk in chunks(Window(content, offset, content.size)))
+
+
 def is_extension_module(filename: str, symbol_names: Blob) -> bool:
     """Whether the name has an ABI tag, or the file defines the `PyInit_` function for its name."""
     if _ABI_TAG.search(filename):

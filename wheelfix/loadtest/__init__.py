@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -64,13 +65,17 @@ class LoadTester:
         host = platform_of([self._environment.platform])
         loads = []
         if host and resolution:
-            loads = [load for load in resolution.loads if load.binary.arch in host.archs]
+            loads = [load for load in resolution.loads if load.arch in host.archs]
         has_only_foreign_code = contents.binaries and not loads
         if host is None or has_only_foreign_code or not self._can_install(contents.package):
             message = f"It was not load-tested: {self._environment.python} cannot load it."
             advice = "Run on the wheel's platform, with --python for its version of Python."
             return "skipped", [Code.NOT_LOAD_TESTED.finding("note", "", message, advice)]
         with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
+            if _forbids_code(scratch):
+                message = f"It could not be load-tested: {tempfile.gettempdir()} is mounted noexec."
+                advice = "Set TMPDIR to a folder where code may run."
+                return "failed", [Code.NOT_LOAD_TESTED.finding("error", "", message, advice)]
             trial = self._lay_out(contents.package, Path(scratch).resolve())
             findings = list(self._test(trial, loads))
         if any(finding.severity == "error" for finding in findings):
@@ -159,6 +164,10 @@ class LoadTester:
             command, variables, folder, self._options.load_timeout, self._stopping
         )
         return verdict, words.replace(f"{trial.site}/", "")
+
+
+def _forbids_code(folder: str) -> bool:
+    return sys.platform == "linux" and bool(os.statvfs(folder).f_flag & os.ST_NOEXEC)
 
 
 def _without_copies(loads: Sequence[Load]) -> list[Load]:

@@ -13,6 +13,7 @@ from wheelfix.platforms.loader import Loader
 class Flaw(NamedTuple):
     """Something in one binary that its platform objects to, and the edit that mends it."""
 
+    binary: Binary
     finding: Finding
     edit: Edit | None = None
 
@@ -45,11 +46,15 @@ class Platform(ABC):
 
     def runs(self, binary: Binary) -> bool:
         """Whether some machine that the tags promise can run the binary."""
-        return binary.arch in self.archs and not self.other_system(binary)
+        return binary.machine.arch in self.archs and not self.other_system(binary)
 
     @abstractmethod
     def flaws(self, file: str, binary: Binary) -> Iterator[Flaw]:
         """What is wrong with a binary that this platform runs, whatever lies around it."""
+
+    @abstractmethod
+    def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Flaw]:
+        """What goes wrong when Python opens the first of these files, and so loads them all."""
 
     # Libraries that are not the package's
 

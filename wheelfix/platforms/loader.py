@@ -68,6 +68,10 @@ class Loader(ABC):
         """Where a need that is a path leads, as for `expand`."""
 
     @abstractmethod
+    def tuned_builds(self, path: str) -> list[str]:
+        """Where else a search for `path` can find the library, built for newer processors."""
+
+    @abstractmethod
     def skips(self, machines: Collection[Machine]) -> bool:
         """Whether the search goes on past a file that is a library only for these machines."""
 
@@ -78,9 +82,17 @@ class Loader(ABC):
     # What the system provides
 
     @abstractmethod
-    def is_built_in(self, need: Need) -> bool:
+    def is_built_in(self, need: Need, binary: Binary) -> bool:
         """Whether the system serves the need before any search."""
 
     @abstractmethod
-    def is_system(self, need: Need, tried: Sequence[str] = ()) -> bool:
+    def is_system(self, need: Need, binary: Binary, tried: Sequence[str] = ()) -> bool:
         """Whether the system serves the need, after a search that `tried` these paths in vain."""
+
+    @abstractmethod
+    def is_sealed(self, path: str) -> bool:
+        """Whether the path lies where only the system's maker can put a file."""
+
+    @abstractmethod
+    def falls_back_to_system(self, need: Need, binary: Binary) -> bool:
+        """Whether the loader, as a last resort, takes a system library of the same file name."""

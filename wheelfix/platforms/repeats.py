@@ -22,4 +22,4 @@ def repeated_rpaths(
     if rpaths := repeated(binary.rpaths):
         message = f"Its search path repeats {listing(rpaths)}{consequence}."
         finding = Code.DUPLICATE_PATH.finding(severity, file, message, subjects=rpaths)
-        yield Flaw(replace(finding, fix=("remove the repeats",)), Edit())
+        yield Flaw(binary, replace(finding, fix=("remove the repeats",)), Edit())

@@ -42,7 +42,7 @@ def _package(result: Result, *, with_loads: bool) -> dict[str, Any]:
 
 def _load(load: Load) -> dict[str, Any]:
     needs = list(map(_binding, load.bindings))
-    return {"file": paths.display(load.root.path), "arch": load.binary.arch, "needs": needs}
+    return {"file": paths.display(load.root.path), "arch": load.arch, "needs": needs}
 
 
 def _binding(binding: Binding) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def print_trees(loads: Iterable[Load], stream: TextIO, colour: bool) -> None:
 
 def _tree(load: Load) -> Tree:
     kind = "extension module" if load.binary.is_module else load.binary.kind.value
-    root = Tree(_text(f"{paths.display(load.root.path)} ({load.binary.arch} {kind})", "bold"))
+    root = Tree(_text(f"{paths.display(load.root.path)} ({load.arch} {kind})", "bold"))
     by_requester: defaultdict[Node, list[Binding]] = defaultdict(list)
     for binding in load.bindings:
         by_requester[binding.requester].append(binding)

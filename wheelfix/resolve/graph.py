@@ -69,6 +69,7 @@ class Load(NamedTuple):
     """A fresh process that loads `root` and nothing else."""
 
     root: Node
+    arch: str  # of the processor, which may be a variant of the binary's
     binary: Binary
     bindings: tuple[Binding, ...]
     nodes: tuple[Node, ...]  # the files that it loads, in order, `root` first

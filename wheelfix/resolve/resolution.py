@@ -31,9 +31,7 @@ class Resolution:
 
     def load(self, root: Node, arch: str) -> Load:
         """Load any native file on its own, as if it were an entry point."""
-        binary = root.binary(arch)
-        assert binary is not None
-        return search.load(root, binary, self.tree, self.platform.loader, self.options.exclude)
+        return search.load(root, arch, self.tree, self.platform.loader, self.options.exclude)
 
     def binaries(self) -> Iterator[tuple[Node, Binary]]:
         """Every binary of the native files."""
@@ -47,7 +45,7 @@ class Resolution:
         found: dict[tuple[Node, str], dict[str, list[Binding]]] = {}
         for load in self.loads:
             for binding in load.bindings:
-                needs = found.setdefault((binding.requester, load.binary.arch), {})
+                needs = found.setdefault((binding.requester, binding.binary.arch), {})
                 needs.setdefault(binding.need.name, []).append(binding)
         return found
 

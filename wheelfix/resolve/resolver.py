@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, BinaryId, Edit, Kind, Need
+from wheelfix.binary.model import Binary, BinaryId, Edit, Kind
 from wheelfix.options import Options
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
@@ -30,12 +30,13 @@ def resolve(
     own = [_own_node(file, contents, platform, edits or {}) for file in contents.loader_files]
     native = [node for node in own if node.binaries]
     seen = [*own, *surroundings.nodes]
+    archs = _archs_to_load(native, platform)
     known_folders = contents.folders | surroundings.folders
 
     def resolved_with(assumed: Sequence[Node]) -> Resolution:
         tree = Tree([*seen, *assumed], known_folders)
         loads: list[Load] = []
-        for arch in sorted(platform.archs):
+        for arch in archs:
             loads += _load_entry_points(native, arch, tree, platform, options)
         return Resolution(
             contents=contents,
@@ -86,24 +87,32 @@ def _own_node(file: File, contents: Contents, platform: Platform, edits: Edits) 
     )
 
 
+def _archs_to_load(native: Sequence[Node], platform: Platform) -> list[str]:
+    """Those that the tags promise, and any variant of them that the package has code for."""
+    archs: set[str] = set()
+    for node in native:
+        archs.update(binary.arch for binary in filter(platform.runs, node.binaries))
+    return sorted(archs)
+
+
 def _library_names(nodes: Sequence[Node]) -> set[str]:
     return {node.filename for node in nodes if node.linkable_as != frozenset()}
 
 
 def _needed_from_siblings(native: Sequence[Node], platform: Platform, options: Options) -> set[str]:
     """The needed file names that neither the system, the interpreter nor the user provides."""
-    needs: set[Need] = set()
+    names = set()
     for node in native:
         for binary in node.binaries:
-            needs.update(binary.needs)
-    names = set()
-    for need in needs:
-        name = paths.basename(need.name)
-        if platform.loader.is_system(need) or platform.system_name(name):
-            continue
-        if not platform.is_libpython(name) and not paths.matches_any(name, options.exclude):
-            names.add(name)
-    return names
+            for need in binary.needs:
+                if not platform.loader.is_system(need, binary):
+                    names.add(paths.basename(need.name))
+    wanted = set()
+    for name in names:
+        is_provided = platform.system_name(name) or platform.is_libpython(name)
+        if not is_provided and not paths.matches_any(name, options.exclude):
+            wanted.add(name)
+    return wanted
 
 
 def _load_entry_points(
@@ -120,7 +129,7 @@ def _load_entry_points(
     unreached = dict(binaries)
     while unreached:
         for root in roots or _needed_by_none(unreached):
-            load = search.load(root, binaries[root], tree, platform.loader, options.exclude)
+            load = search.load(root, arch, tree, platform.loader, options.exclude)
             yield load
             for node in load.nodes:
                 unreached.pop(node, None)

@@ -20,25 +20,29 @@ class _Place(NamedTuple):
     is_known: bool  # the tree can answer for it
 
 
-def load(root: Node, binary: Binary, tree: Tree, loader: Loader, exclude: Sequence[str]) -> Load:
+def load(root: Node, arch: str, tree: Tree, loader: Loader, exclude: Sequence[str]) -> Load:
     """Load `root` by its full path into a fresh process, carrying on past any miss."""
-    bindings = _Process(root, binary, tree, loader, exclude).run()
+    binary = root.binary(arch)
+    assert binary is not None
+    bindings = _Process(root, arch, tree, loader, exclude).run()
     providers = (binding.provider for binding in bindings if binding.provider)
-    return Load(root, binary, tuple(bindings), tuple(dict.fromkeys([root, *providers])))
+    return Load(root, arch, binary, tuple(bindings), tuple(dict.fromkeys([root, *providers])))
 
 
 class _Process:
     def __init__(
-        self, root: Node, binary: Binary, tree: Tree, loader: Loader, exclude: Sequence[str]
+        self, root: Node, arch: str, tree: Tree, loader: Loader, exclude: Sequence[str]
     ) -> None:
         self._root = root
-        self._arch = binary.arch
-        self._program_folder = root.folder if binary.kind is Kind.EXECUTABLE else None
+        self._arch = arch
+        self._program_folder = None
+        if any(binary.kind is Kind.EXECUTABLE for binary in root.binaries):
+            self._program_folder = root.folder
         self._tree = tree
         self._loader = loader
         self._exclude = exclude
-        # The names that loaded libraries answer to. None is a library of the user's system.
-        self._loaded: dict[str, Node | None] = {}
+        self._loaded: dict[str, Node] = {}  # by the names that they answer to
+        self._served: dict[str, State] = {}  # the names that the user's system has answered
 
     def run(self) -> list[Binding]:
         bindings: list[Binding] = []
@@ -76,18 +80,16 @@ class _Process:
 
     def _bind(self, requester: Node, binary: Binary, need: Need, search_path: Rpaths) -> Binding:
         missing = Binding(requester, binary, need, State.MISSING)
-        if self._loader.is_built_in(need):
+        if self._loader.is_built_in(need, binary):
             return missing._replace(state=State.SYSTEM)
+        if need.name in self._served:
+            return missing._replace(state=self._served[need.name])
         if loaded := self._loaded.get(need.name):
             return Binding(requester, binary, need, State.FOUND, loaded, reused=True)
-        if need.name in self._loaded:
-            return self._left_to_system(missing, [])
 
         attempts = []
         for place in self._places(requester, binary, need, search_path):
-            found = None
-            if place.is_known:
-                found = self._tree.find(place.path, ignore_case=self._loader.ignores_case)
+            found = self._find(place)
             if found and found.can_serve(binary):
                 self._remember(found, need)
                 return missing._replace(
@@ -102,16 +104,34 @@ class _Process:
                 return missing._replace(attempts=tuple(attempts))
         return self._left_to_system(missing, attempts)
 
+    def _find(self, place: _Place) -> Node | None:
+        if not place.is_known:
+            return None
+        if found := self._tree.find(place.path, ignore_case=self._loader.ignores_case):
+            return found
+        if place.rpath and paths.basename(place.path) in self._tree.by_filename:
+            for path in self._loader.tuned_builds(place.path):
+                if found := self._tree.find(path):
+                    return found
+        return None
+
     def _left_to_system(self, missing: Binding, attempts: list[Attempt]) -> Binding:
         """The binding of a need that no file in the tree has served."""
         state = State.MISSING
-        if self._loader.is_system(missing.need, [attempt.path for attempt in attempts]):
+        tried = [attempt.path for attempt in attempts]
+        if self._loader.is_system(missing.need, missing.binary, tried) or self._falls_back(missing):
             state = State.SYSTEM
         elif paths.matches_any(missing.filename, self._exclude):
             state = State.EXCLUDED
         if state is not State.MISSING and self._loader.remembers_system_libraries:
-            self._loaded[missing.need.name] = None
+            self._served[missing.need.name] = state
         return missing._replace(state=state, attempts=tuple(attempts))
+
+    def _falls_back(self, missing: Binding) -> bool:
+        # Where a package has the library, the system's namesake is the wrong one to get.
+        if self._tree.by_filename.get(missing.filename):
+            return False
+        return self._loader.falls_back_to_system(missing.need, missing.binary)
 
     def _places(
         self, requester: Node, binary: Binary, need: Need, search_path: Rpaths

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, Machine
+from wheelfix.binary.model import Binary, Machine, plain_arch
 
 
 class Origin(Enum):
@@ -48,10 +48,11 @@ class Node:
         return {paths.basename(binary.soname) for binary in self.binaries}
 
     def binary(self, arch: str) -> Binary | None:
-        """Its code for one architecture, if it has any."""
-        for binary in self.binaries:
-            if binary.arch == arch:
-                return binary
+        """The code in it that a processor of this architecture would take, if any."""
+        for wanted in (arch, plain_arch(arch)):
+            for binary in self.binaries:
+                if binary.arch == wanted:
+                    return binary
         return None
 
     def can_serve(self, requester: Binary) -> bool:

@@ -16,7 +16,7 @@ from wheelfix.rules.fault import Fault
 def check(resolution: Resolution) -> Iterator[Fault]:
     """A warning for each library that can be loaded from several places."""
     for arch in sorted(resolution.platform.archs):
-        loads = [load for load in resolution.loads if load.binary.arch == arch]
+        loads = [load for load in resolution.loads if load.arch == arch]
         for name, copies in _copies_that_meet(loads):
             if all(node.origin is Origin.ASSUMED for node in copies):
                 continue  # several guesses at one file
@@ -56,7 +56,7 @@ def _files_by_library(loads: Iterable[Load]) -> dict[str, set[Node]]:
     copies = defaultdict(set)
     for load in loads:
         for node in load.nodes[1:]:
-            binary = node.binary(load.binary.arch)
+            binary = node.binary(load.arch)
             if binary and binary.soname:
                 copies[paths.basename(binary.soname)].add(node)
             else:

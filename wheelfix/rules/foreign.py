@@ -17,7 +17,7 @@ def check(resolution: Resolution) -> Iterator[Fault]:
         yield _not_analysed(name, f"It starts like a binary, but {reason}.")
     for name, binaries in contents.binaries.items():
         systems = [platform.other_system(binary) for binary in binaries]
-        archs = {binary.arch for binary in binaries}
+        archs = {binary.machine.arch for binary in binaries}
         if all(systems):
             yield _not_analysed(name, f"It is built for {systems[0]}.")
         elif lacking := sorted(platform.archs - archs):

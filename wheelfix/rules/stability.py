@@ -37,9 +37,9 @@ def conflicts(before: Resolution, after: Resolution) -> list[Finding]:
 
 
 def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Binding]]:
-    later_loads = {(load.root.path, load.binary.arch): load for load in after.loads}
+    later_loads = {(load.root.path, load.arch): load for load in after.loads}
     for load in before.loads:
-        path, arch = load.root.path, load.binary.arch
+        path, arch = load.root.path, load.arch
         # A library that nothing reached before may still be opened directly.
         later = later_loads.get((path, arch)) or after.load(after.tree.nodes[path], arch)
         now = {(each.requester.path, each.need.name): each for each in later.bindings}

@@ -15,7 +15,8 @@ ET_EXEC, ET_DYN = 2, 3
 PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 10, 14, 15, 29
 DT_FLAGS_1, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFB, 0x6FFFFFFE, 0x6FFFFFFF
-DF_1_PIE = 0x08000000
+DT_FILTER = 0x7FFFFFFF
+DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
 SHT_NOBITS = 8
 
 _MAX_TAGS = 8192
@@ -110,6 +111,10 @@ class ElfFile:
             if segment.type == segment_type:
                 return segment
         return None
+
+    def has_flag(self, tag: int, flag: int) -> bool:
+        """Whether a tag of flags has this one set."""
+        return any(flags & flag for flags in self.tags[tag])
 
     def text_of(self, tag: int) -> str:
         """The string that the last such tag points to, or an empty one without the tag."""

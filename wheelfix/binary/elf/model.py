@@ -14,6 +14,9 @@ class ElfBinary(Binary):
 
     has_runpath: bool  # its rpaths are in DT_RUNPATH, not in DT_RPATH
     versioned_needs: frozenset[str]  # those of which it requires symbol versions
+    filtees: frozenset[str]  # the needs that come from DT_FILTER
+    ignores_default_folders: bool  # linked with -z nodefaultlib
+    refuses_dlopen: bool  # linked with -z nodlopen
     fragility: str  # why patchelf would harm it
 
     def edited(self, edit: Edit) -> "ElfBinary":

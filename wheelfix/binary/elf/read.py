@@ -4,7 +4,7 @@ from wheelfix.binary.elf import file as fmt
 from wheelfix.binary.elf.file import ElfFile
 from wheelfix.binary.elf.model import ElfBinary
 from wheelfix.binary.model import Kind, Need
-from wheelfix.binary.reading import is_extension_module
+from wheelfix.binary.reading import has_data_after, is_extension_module
 
 _OTHER_SYSTEMS = {2: "NetBSD", 6: "Solaris", 9: "FreeBSD", 12: "OpenBSD"}
 
@@ -13,17 +13,22 @@ def describe(elf: ElfFile, filename: str) -> ElfBinary:
     """What a loader reads in a dynamically linked file."""
     soname = elf.text_of(fmt.DT_SONAME)
     kind = _kind(elf, soname, filename)
+    needed = list(map(elf.string, elf.tags[fmt.DT_NEEDED]))
+    filtees = list(map(elf.string, elf.tags[fmt.DT_FILTER]))
     return ElfBinary(
         arch=elf.arch,
         kind=kind,
         soname=soname,
-        needs=tuple(Need(elf.string(offset)) for offset in elf.tags[fmt.DT_NEEDED]),
+        needs=tuple(map(Need, needed + filtees)),
         rpaths=_rpaths(elf),
         is_module=kind is Kind.LIBRARY and is_extension_module(filename, elf.strings()),
         other_system=_OTHER_SYSTEMS.get(elf.os_abi, ""),
         has_runpath=bool(elf.tags[fmt.DT_RUNPATH]),
         versioned_needs=frozenset(elf.versioned_needs()),
-        fragility=_fragility(elf, kind),
+        filtees=frozenset(filtees),
+        ignores_default_folders=elf.has_flag(fmt.DT_FLAGS_1, fmt.DF_1_NODEFLIB),
+        refuses_dlopen=elf.has_flag(fmt.DT_FLAGS_1, fmt.DF_1_NOOPEN),
+        fragility=_fragility(elf),
     )
 
 
@@ -37,7 +42,7 @@ def _rpaths(elf: ElfFile) -> tuple[str, ...]:
 
 
 def _kind(elf: ElfFile, soname: str, filename: str) -> Kind:
-    if elf.type == fmt.ET_EXEC or any(flags & fmt.DF_1_PIE for flags in elf.tags[fmt.DT_FLAGS_1]):
+    if elf.type == fmt.ET_EXEC or elf.has_flag(fmt.DT_FLAGS_1, fmt.DF_1_PIE):
         return Kind.EXECUTABLE
     # Older linkers do not flag position-independent executables, and some libraries can be run.
     if elf.segment(fmt.PT_INTERP) and not soname and ".so" not in filename:
@@ -45,11 +50,11 @@ def _kind(elf: ElfFile, soname: str, filename: str) -> Kind:
     return Kind.LIBRARY
 
 
-def _fragility(elf: ElfFile, kind: Kind) -> str:
+def _fragility(elf: ElfFile) -> str:
     if not elf.section_count:
         return "it has no section headers, which patchelf needs"
-    # A self-extracting program finds its payload at the end of the file, where an edit may append.
-    if kind is Kind.EXECUTABLE and elf.content.read(_end_of_image(elf), 4096).strip(b"\0"):
+    # A payload is found from the end of the file, and an edit may append to that.
+    if has_data_after(elf.content, _end_of_image(elf)):
         return "data is appended to it, which it may no longer find after an edit"
     return ""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from wheelfix.binary.format import Fingerprint, Format
 from wheelfix.binary.macho import edit, file, fingerprint, read
 from wheelfix.binary.macho.model import MachOBinary
-from wheelfix.binary.model import Binary, Edit, Machine
+from wheelfix.binary.model import Binary, Edit, Machine, plain_arch
 from wheelfix.blob import Blob, FileBlob
 
 
@@ -22,7 +22,7 @@ class MachO(Format):
         machines = set()
         for image in file.slices(content):
             if image.file_type == file.MH_DYLIB:
-                machines.add(Machine(MachOBinary.format, image.arch))
+                machines.add(Machine(MachOBinary.format, plain_arch(image.arch)))
         return frozenset(machines)
 
     def edit(self, copy: Path, filename: str, edits: Mapping[Binary, Edit]) -> Blob:

@@ -7,7 +7,7 @@ from wheelfix.binary.macho import codesign
 from wheelfix.binary.macho import file as fmt
 from wheelfix.binary.macho.file import Command, Slice
 from wheelfix.binary.macho.model import MORE_PADDING, MachOBinary, Signer
-from wheelfix.binary.reading import encode, round_up
+from wheelfix.binary.reading import encode, has_data_after, round_up
 from wheelfix.blob import Blob, Joined, Window
 from wheelfix.errors import RepairError
 
@@ -126,6 +126,8 @@ def _lay_out_fat(content: Blob, entries: list[fmt.FatEntry], parts: list[Blob]) 
         placed[index] = entry._replace(offset=offset, size=part.size)
         body += [bytes(offset - end), part]
         end, old_end = offset + part.size, entry.offset + entry.size
+    if end != old_end and has_data_after(content, old_end):
+        raise RepairError("data is appended to it, which the new signature would move")
     head = fmt.FAT_HEADER.pack(magic, len(placed))
     head += b"".join(layout.pack(*entry) for entry in placed)
     return Joined(head, *body, Window(content, old_end, content.size))

@@ -20,6 +20,7 @@ SECTION = Struct("<40xQI12xI12x")  # size, offset, flags
 MH_EXECUTE, MH_DYLIB, MH_BUNDLE = 2, 6, 8
 LC_SYMTAB, LC_ID_DYLIB, LC_SEGMENT_64, LC_CODE_SIGNATURE = 0x2, 0xD, 0x19, 0x1D
 LC_BUILD_VERSION, LC_RPATH, LC_LOAD_WEAK_DYLIB = 0x32, 0x8000001C, 0x80000018
+LC_UUID, LC_VERSION_MIN_MACOSX = 0x1B, 0x24
 # Plain, weak, re-exported and upward. dyld does not follow the old lazy kind.
 NEED_COMMANDS = frozenset([0xC, LC_LOAD_WEAK_DYLIB, 0x8000001F, 0x80000023])
 SIGNATURE_COMMAND = Struct("<4I")

@@ -1,6 +1,6 @@
 """What a Mach-O slice adds to the shared model."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import ClassVar
@@ -9,6 +9,8 @@ from wheelfix.binary.model import Binary, Edit, Need, Overflow
 from wheelfix.binary.reading import encode, round_up
 
 MORE_PADDING = "Link it with -Wl,-headerpad_max_install_names."
+
+Version = tuple[int, int]
 
 _RPATH_COMMAND_SIZE = 12
 _NEED_COMMAND_SIZE = 24
@@ -28,6 +30,9 @@ class MachOBinary(Binary):
 
     format: ClassVar[str] = "Mach-O"
 
+    oldest_macos: Version | None  # that it runs on; None where it does not say
+    sdk: Version  # that it was built with
+    has_uuid: bool
     signer: Signer
     signature_valid: bool
     # The bytes that the load commands can grow by. After an edit it is only an estimate.
@@ -40,7 +45,7 @@ class MachOBinary(Binary):
 
     def edited(self, edit: Edit) -> "MachOBinary":
         rpaths = edit.new_rpaths(self.rpaths)
-        needs = self._renamed_needs(dict(edit.rename))
+        needs = self._new_needs(edit)
         growth = _command_bytes(rpaths, needs) - _command_bytes(self.rpaths, self.needs)
         signer = Signer.AD_HOC
         if self.signer is Signer.NOBODY and not self.must_be_signed:
@@ -72,17 +77,26 @@ class MachOBinary(Binary):
     def has_broken_signature(self) -> bool:
         return not self.signature_valid
 
-    def _renamed_needs(self, new_names: dict[str, str]) -> tuple[Need, ...]:
-        taken = {need.name for need in self.needs} - new_names.keys()
+    def _new_needs(self, edit: Edit) -> tuple[Need, ...]:
+        new_names = dict(edit.rename)
+        unrenamed = {need.name for need in self.needs} - new_names.keys()
         needs = []
+        earlier: set[str] = set()
         for need in self.needs:
             name = new_names.get(need.name, need.name)
-            # dyld rejects two commands with one name, so a second one is spelt differently.
-            while need.name in new_names and name in taken:
-                name = "/./".join(name.rsplit("/", 1))
-            taken.add(name)
+            if need.name in new_names or (edit.respell_repeats and name in earlier):
+                name = _spelt_unlike(earlier | unrenamed, name)
+            earlier.add(name)
             needs.append(need._replace(name=name))
         return tuple(needs)
+
+
+def _spelt_unlike(taken: Collection[str], path: str) -> str:
+    """The same path in a spelling that is not taken. dyld refuses repeats, but compares text."""
+    while path in taken and "/" in path:
+        folder, _, filename = path.rpartition("/")
+        path = f"{folder}/./{filename}"
+    return path
 
 
 def _command_bytes(rpaths: Iterable[str], needs: Iterable[Need]) -> int:

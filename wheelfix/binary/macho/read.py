@@ -5,7 +5,7 @@ from struct import Struct
 from wheelfix.binary.macho import codesign
 from wheelfix.binary.macho import file as fmt
 from wheelfix.binary.macho.file import Command, Slice
-from wheelfix.binary.macho.model import MachOBinary, Signer
+from wheelfix.binary.macho.model import MachOBinary, Signer, Version
 from wheelfix.binary.model import Kind, Need
 from wheelfix.binary.reading import is_extension_module
 from wheelfix.blob import Blob, Joined, Window
@@ -22,6 +22,7 @@ def describe(image: Slice, filename: str) -> MachOBinary:
     """What a loader reads in one slice."""
     signer, signature_valid = codesign.inspect(image)
     kind = _KINDS[image.file_type]
+    oldest_macos, sdk = _versions(image)
     needs = []
     for command in image.commands:
         if command.type in fmt.NEED_COMMANDS:
@@ -34,6 +35,9 @@ def describe(image: Slice, filename: str) -> MachOBinary:
         rpaths=tuple(command.text for command in image.find(fmt.LC_RPATH)),
         is_module=kind is not Kind.EXECUTABLE and is_extension_module(filename, _names(image)),
         other_system=_other_system(image),
+        oldest_macos=oldest_macos,
+        sdk=sdk,
+        has_uuid=bool(image.find(fmt.LC_UUID)),
         signer=signer,
         signature_valid=signature_valid,
         room=_room(image, signer),
@@ -44,6 +48,22 @@ def _install_name(image: Slice) -> str:
     for command in image.find(fmt.LC_ID_DYLIB):
         return command.text
     return ""
+
+
+def _versions(image: Slice) -> tuple[Version | None, Version]:
+    """The oldest macOS that the slice is for, and its SDK."""
+    for command in image.find(fmt.LC_BUILD_VERSION):
+        platform, oldest, sdk = command.fields("<3I")
+        if platform == _PLATFORM_MACOS:
+            return _version(oldest), _version(sdk)
+    for command in image.find(fmt.LC_VERSION_MIN_MACOSX):
+        oldest, sdk = command.fields("<2I")
+        return _version(oldest), _version(sdk)
+    return None, (0, 0)
+
+
+def _version(packed: int) -> Version:
+    return packed >> 16, packed >> 8 & 0xFF
 
 
 def _room(image: Slice, signer: Signer) -> int:

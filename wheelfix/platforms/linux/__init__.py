@@ -27,6 +27,7 @@ class Linux(Platform):
         self, archs: frozenset[str], loader: LinuxLoader, shipped: frozenset[str], names_libc: bool
     ) -> None:
         super().__init__(archs, loader)
+        self._family = loader.family
         self._shipped = shipped  # the file names of the package's binaries
         self._names_libc = names_libc  # the tags do, so the loader is no guess
 
@@ -67,8 +68,12 @@ class Linux(Platform):
         assert isinstance(binary, ElfBinary)
         return flaws.find(file, binary)
 
+    def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Flaw]:
+        files = [(file, binary) for file, binary in load if isinstance(binary, ElfBinary)]
+        return flaws.find_when_opened(files, is_glibc=self.loader is GLIBC)
+
     def system_name(self, filename: str) -> str | None:
-        if self.loader.is_system(Need(filename)):
+        if libraries.is_provided(filename, self._family):
             return filename
         return None
 

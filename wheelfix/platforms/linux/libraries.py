@@ -14,12 +14,18 @@ GPU_DRIVERS = re.compile(
     r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix|OpenCL|vulkan|EGL|GLX|OpenGL|GLESv2|ze_loader)"
     r"\.so(\.\d+)*"
 )
+_IN_EVERY_PYTHON = re.compile(r"lib(c|m|dl|pthread|util)\.so\.\d")
 _LOADERS = re.compile(r"(ld-linux[\w-]*|ld64|ld|ld-musl-\w+|libc\.musl-\w+)\.so\.\d+")
 
 
 def is_provided(name: str, family: str) -> bool:
     """Whether every machine of a family, `manylinux` or `musllinux`, has the library."""
     return name in _allowed(family) or bool(_LOADERS.fullmatch(name) or GPU_DRIVERS.fullmatch(name))
+
+
+def is_in_every_python(name: str) -> bool:
+    """Whether it is a part of the C library that every interpreter has loaded."""
+    return bool(_IN_EVERY_PYTHON.fullmatch(name) or _LOADERS.fullmatch(name))
 
 
 @functools.cache

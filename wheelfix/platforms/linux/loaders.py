@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Sequence
 
 from wheelfix.binary.elf.model import ElfBinary
-from wheelfix.binary.model import Binary, Machine, Need
+from wheelfix.binary.model import Binary, Kind, Machine, Need
 from wheelfix.platforms.linux import libraries
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.tokens import ORIGIN
 
 _MACHINE_TOKENS = re.compile(r"\$\{?(LIB|PLATFORM)\b")
+_HWCAPS = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "power9", "power10", "z13", "z14", "z15", "z16")
 _MUSL_ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\..*")
 
 
@@ -40,8 +41,14 @@ class LinuxLoader(Loader):
             return None
         return need.name
 
-    def is_system(self, need: Need, tried: Sequence[str] = ()) -> bool:
+    def is_system(self, need: Need, binary: Binary, tried: Sequence[str] = ()) -> bool:
         return libraries.is_provided(need.name, self.family)
+
+    def is_sealed(self, path: str) -> bool:
+        return False
+
+    def falls_back_to_system(self, need: Need, binary: Binary) -> bool:
+        return False
 
 
 class _Glibc(LinuxLoader):
@@ -75,8 +82,18 @@ class _Glibc(LinuxLoader):
             return [soname]
         return [soname, need.name]
 
-    def is_built_in(self, need: Need) -> bool:
+    def tuned_builds(self, path: str) -> list[str]:
+        folder, _, filename = path.rpartition("/")
+        return [f"{folder}/glibc-hwcaps/{level}/{filename}" for level in _HWCAPS]
+
+    def is_built_in(self, need: Need, binary: Binary) -> bool:
         return False
+
+    def is_system(self, need: Need, binary: Binary, tried: Sequence[str] = ()) -> bool:
+        assert isinstance(binary, ElfBinary)
+        if binary.ignores_default_folders:
+            return binary.kind is not Kind.EXECUTABLE and libraries.is_in_every_python(need.name)
+        return super().is_system(need, binary, tried)
 
 
 class _Musl(LinuxLoader):
@@ -109,8 +126,13 @@ class _Musl(LinuxLoader):
             return []
         return [need.name]
 
-    def is_built_in(self, need: Need) -> bool:
-        return bool(_MUSL_ITSELF.fullmatch(need.name))
+    def tuned_builds(self, path: str) -> list[str]:
+        return []
+
+    def is_built_in(self, need: Need, binary: Binary) -> bool:
+        assert isinstance(binary, ElfBinary)
+        # musl takes no notice of DT_FILTER, so there is nothing to look for.
+        return need.name in binary.filtees or bool(_MUSL_ITSELF.fullmatch(need.name))
 
 
 GLIBC: LinuxLoader = _Glibc()

@@ -52,6 +52,9 @@ class MacOS(Platform):
         assert isinstance(binary, MachOBinary)
         return flaws.find(file, binary)
 
+    def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Flaw]:
+        return iter(())
+
     def system_name(self, filename: str) -> str | None:
         return libraries.stand_in(filename)
 

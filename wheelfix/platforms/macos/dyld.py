@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from wheelfix import paths
+from wheelfix.binary.macho.model import MachOBinary
 from wheelfix.binary.model import Binary, Machine, Need
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.macos import libraries
@@ -45,13 +46,16 @@ class Dyld(Loader):
 
     def searched_name(self, need: Need) -> str | None:
         if need.name.startswith(_RPATH):
-            return need.name.removeprefix(_RPATH)
+            return re.sub(r"(/\.)+/", "/", need.name).removeprefix(_RPATH)
         return None
 
     def path_of(
         self, need: Need, binary: Binary, folder: str, program_folder: str | None
     ) -> str | None:
         return self.expand(need.name, folder, program_folder)
+
+    def tuned_builds(self, path: str) -> list[str]:
+        return []  # they are slices of the same file
 
     def skips(self, machines: Collection[Machine]) -> bool:
         return True
@@ -62,11 +66,20 @@ class Dyld(Loader):
             return []
         return [soname]
 
-    def is_built_in(self, need: Need) -> bool:
+    def is_built_in(self, need: Need, binary: Binary) -> bool:
         return False
 
-    def is_system(self, need: Need, tried: Sequence[str] = ()) -> bool:
-        if libraries.is_in_shared_cache(need.name):
-            return True
-        stand_in = libraries.stand_in(paths.basename(need.name))
-        return any(paths.normalise(path) == stand_in for path in tried)
+    def is_system(self, need: Need, binary: Binary, tried: Sequence[str] = ()) -> bool:
+        candidates = map(paths.normalise, [need.name, *tried])
+        if not self.searched_name(need):
+            return any(map(libraries.is_in_shared_cache, candidates))
+        # Any name could be tried below a folder of Apple's, so only a known one is believed.
+        return any(map(libraries.is_known_to_be_in_shared_cache, candidates))
+
+    def is_sealed(self, path: str) -> bool:
+        return libraries.is_sealed(path)
+
+    def falls_back_to_system(self, need: Need, binary: Binary) -> bool:
+        assert isinstance(binary, MachOBinary)
+        is_old = (0, 0) < binary.sdk < (14, 0)
+        return is_old and libraries.stand_in(paths.basename(need.name)) is not None

@@ -18,6 +18,7 @@ def find(file: str, binary: MachOBinary) -> Iterator[Flaw]:
     yield from repeated_rpaths(file, binary, "error", _MAY_REFUSE)
     yield from _bad_signature(file, binary)
     yield from _repeated_needs(file, binary)
+    yield from _missing_uuid(file, binary)
 
 
 def _bad_signature(file: str, binary: MachOBinary) -> Iterator[Flaw]:
@@ -28,12 +29,37 @@ def _bad_signature(file: str, binary: MachOBinary) -> Iterator[Flaw]:
     else:
         return
     finding = Code.INVALID_SIGNATURE.finding("error", file, f"{cause}, so macOS will not run it.")
-    yield Flaw(replace(finding, fix=("sign it ad hoc",)), Edit())
+    yield Flaw(binary, replace(finding, fix=("sign it ad hoc",)), Edit())
 
 
 def _repeated_needs(file: str, binary: MachOBinary) -> Iterator[Flaw]:
-    """Symbols bind to a library by its position, so a repeat cannot be taken out."""
-    if names := repeated(need.name for need in binary.needs):
-        message = f"It names {listing(names)} more than once{_MAY_REFUSE}."
-        advice = "Link to it only once."
-        yield Flaw(Code.DUPLICATE_NEED.finding("warning", file, message, advice, subjects=names))
+    """Symbols bind to a library by its position, so a repeat is respelt and not taken out."""
+    names = repeated(need.name for need in binary.needs)
+    if not names:
+        return
+    cause = f"It names {listing(names)} more than once"
+    advice = "Link to it only once."
+    if not _is_held_to_rules_of(binary, sdk=15):
+        message = f"{cause}, which macOS allows only because its SDK is old."
+        yield Flaw(
+            binary, Code.DUPLICATE_NEED.finding("warning", file, message, advice, subjects=names)
+        )
+        return
+    finding = Code.DUPLICATE_NEED.finding("error", file, f"{cause}{_MAY_REFUSE}.", subjects=names)
+    if all("/" in name for name in names):
+        finding = replace(finding, fix=("spell each repeat with /./",))
+        yield Flaw(binary, finding, Edit(respell_repeats=True))
+    else:
+        yield Flaw(binary, replace(finding, advice=advice))
+
+
+def _missing_uuid(file: str, binary: MachOBinary) -> Iterator[Flaw]:
+    if not binary.has_uuid and binary.sdk >= (12, 0):
+        message = f"Its {binary.arch} code has no LC_UUID, without which dyld refuses it."
+        advice = "Link it without -no_uuid."
+        yield Flaw(binary, Code.NOT_LOADABLE.finding("error", file, message, advice))
+
+
+def _is_held_to_rules_of(binary: MachOBinary, *, sdk: int) -> bool:
+    """dyld excuses files from older SDKs, and takes one that names no SDK for the newest."""
+    return binary.sdk >= (sdk, 0) or binary.sdk == (0, 0)
