@@ -11,6 +11,7 @@ class Topic(Enum):
     """A heading in the list of codes."""
 
     DEPENDENCIES = "Dependencies"
+    SYMBOLS = "Symbols"
     RPATHS = "Rpaths"
     FILES = "Files"
     RUN = "The run"
@@ -128,6 +129,42 @@ class Code(Enum):
         cause="The dependency matches its file only where case is ignored.",
         remedy="Spell them alike.",
     )
+    SHADOWED_LIBRARY = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause=(
+            "A shipped library keeps a common name, such as `libssl.so.3`, and whichever copy is "
+            "loaded first serves everyone."
+        ),
+        remedy="Give it a name of its own, as a bundler does.",
+    )
+    MISSING_COMPANION = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause=(
+            "A well-known library opens another by name when first used, as MKL's do, and cannot "
+            "reach it."
+        ),
+        remedy="wheelfix adds a route if it has seen the companion. Otherwise ship it.",
+    )
+    UNDEFINED_SYMBOL = Explanation(
+        topic=Topic.SYMBOLS,
+        severity="error; warning in a program",
+        cause=(
+            "Nothing that the file loads defines a symbol that it uses, or not at that version or "
+            "with that C++ string ABI."
+        ),
+        remedy="Use the version of the library that it was built against, or build it again.",
+    )
+    UNDERLINKED = Explanation(
+        topic=Topic.SYMBOLS,
+        severity="error; warning in a program",
+        cause="A shipped library defines the symbol, but the file is not linked to it.",
+        remedy=(
+            "wheelfix adds the dependency, if one library defines it and that is no extension "
+            "module."
+        ),
+    )
     BUILD_PATH = Explanation(
         topic=Topic.RPATHS,
         severity="warning",
@@ -170,6 +207,50 @@ class Code(Enum):
         cause="A Mach-O signature does not match its file, or arm64 code has none.",
         remedy="wheelfix signs it ad hoc.",
     )
+    EXECUTABLE_STACK = Explanation(
+        topic=Topic.FILES,
+        severity="error",
+        cause="A library asks for an executable stack, which glibc 2.41 and later refuse.",
+        remedy="wheelfix clears the request, unless the code may put trampolines on the stack.",
+    )
+    NOT_EXECUTABLE = Explanation(
+        topic=Topic.FILES,
+        severity="error; warning if the package calls `chmod`",
+        cause="A program lacks its mode bit.",
+        remedy="wheelfix sets it.",
+    )
+    STATIC_TLS = Explanation(
+        topic=Topic.FILES,
+        severity="error",
+        cause=(
+            "What an extension module loads wants more static thread-local storage than a running "
+            "process has left."
+        ),
+        remedy="Compile it without `-ftls-model=initial-exec`. Users can set `GLIBC_TUNABLES`.",
+    )
+    PAGE_SIZE = Explanation(
+        topic=Topic.FILES,
+        severity="warning",
+        cause="An aarch64 or POWER file cannot be mapped by kernels with 64 KiB pages.",
+        remedy="Link with `-Wl,-z,max-page-size=65536`.",
+    )
+    NEWER_THAN_TAG = Explanation(
+        topic=Topic.FILES,
+        severity="warning",
+        cause="A binary needs a newer glibc, libstdc++ or macOS than the tag promises.",
+        remedy="Build for the older system, or use the tag that the message names.",
+    )
+    WRONG_SUFFIX = Explanation(
+        topic=Topic.FILES,
+        severity="error",
+        cause=(
+            "Pythons of the tag would never import a module with this file name, and it has no "
+            "twin that they would."
+        ),
+        remedy=(
+            "Build it for that Python, or correct the tag. Renaming it could hide an ABI mismatch."
+        ),
+    )
     NOT_LOADABLE = Explanation(
         topic=Topic.FILES,
         severity="error",
@@ -184,8 +265,11 @@ class Code(Enum):
     )
     MISSING_ARCHITECTURE = Explanation(
         topic=Topic.FILES,
-        severity="warning",
-        cause="A binary lacks an architecture that the tag promises.",
+        severity="warning, or error",
+        cause=(
+            "A binary lacks an architecture that the tag promises. It is an error for an extension "
+            "module that is damaged or fits no machine of the tag, and has no good twin."
+        ),
         remedy="Build it, or correct the tag.",
     )
     NOT_ANALYSED = Explanation(

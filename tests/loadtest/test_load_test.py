@@ -12,9 +12,10 @@ from support.commands import (
     repair,
     run,
     snapshot,
+    subjects,
 )
 from support.siblings import sibling, user
-from support.toolchain import HOST, LINUX, S390X, gcc, library, program
+from support.toolchain import EXT, HOST, LINUX, S390X, extension, gcc, library, program
 
 
 def at_load(statement):
@@ -59,7 +60,7 @@ def test_failing_test_command_keeps_the_wheel_unwritten(broken):
 @linux_only
 def test_undefined_symbol(build):
     data = gcc("int nowhere(void); int f(void) { return nowhere(); }")
-    report = left_alone(build(wheels.broken_files() | {"pkg/liba.so": data}), 1, load_test=True)
+    report = check(build({"pkg/liba.so": data}), load_test=True)
     assert "undefined symbol: nowhere" in messages(report)
 
 
@@ -132,3 +133,29 @@ def test_temporary_folder_that_forbids_code_is_named_as_the_cause(broken, tmp_pa
     output = run(*mounted, *WHEELFIX, "repair", "--load-test", broken, **options)
     assert (output.returncode, "noexec" in output.stdout) == (1, True)
     assert "load-failed" not in output.stdout
+
+
+@linux_only
+def test_module_is_imported_by_its_name(build):
+    files = {"pkg/__init__.py": "", f"pkg/_ext{EXT}": extension("_ext")}
+    assert check(build(files), load_test=True).load_test == "passed"
+    report = check(build(files | {"pkg/__init__.py": "raise ValueError('no')"}), load_test=True)
+    assert (report.load_test, codes(report)) == ("failed", {"load-failed"})
+
+
+@linux_only
+def test_module_whose_suffix_this_python_never_imports(build):
+    files = {
+        f"pkg/_ext.cpython-3{minor}-{EXT.split('-', 2)[2]}": extension("_ext") for minor in "67"
+    }
+    assert check(build(files)).exit_code == 0
+    assert check(build(files), load_test=True).load_test == "failed"
+    files[f"pkg/_ext{EXT}"] = extension("_ext")
+    assert check(build(files), load_test=True).load_test == "passed"
+
+
+@linux_only
+def test_requirement_that_the_environment_lacks_is_not_the_wheels_fault(build):
+    files = {"pkg/__init__.py": "import absent_requirement", f"pkg/_ext{EXT}": extension("_ext")}
+    report = check(build(files), load_test=True)
+    assert (report.exit_code, subjects(report, "not-load-tested")) == (0, {"absent_requirement"})

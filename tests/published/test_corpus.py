@@ -42,6 +42,9 @@ def mended(wheel, **options):
     original = fetch(wheel.name)
     after = repaired(wheel, **options)
     changed = wheels.changed(original, wheel)
+    for finding in check(original, **options).findings:
+        if finding.code == "not-executable":
+            changed.add(finding.file)
     old, new = wheels.stored_form(original), wheels.stored_form(wheel)
     assert list(old) == list(new)
     assert all(old[n] == new[n] for n in old if n not in changed and not n.endswith("/RECORD"))

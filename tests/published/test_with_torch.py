@@ -7,8 +7,12 @@ from pathlib import Path
 import pytest
 from published import CACHE, fetch
 from support import wheels
-from support.commands import Venv, check, cli, messages, repair, run
+from support.commands import Venv, check, cli, linux_only, messages, repair, run
 from support.readers import dlopen
+from support.toolchain import PLAIN_LINUX, gcc
+
+from wheelfix import Options
+from wheelfix.run import session
 
 HOST = {("linux", "x86_64"): "manylinux_2_28_x86_64", ("darwin", "arm64"): "macosx_14_0_arm64"}.get(
     (sys.platform, platform.machine())
@@ -89,3 +93,49 @@ def test_load_test(env, original, tmp_path):
     options = {"python": env.python, "test_command": f"python -c '{is_registered}'"}
     report = repair(original, wheel_dir=tmp_path, **options)
     assert (report.outcome, report.load_test) == ("repaired", "passed"), messages(report)
+
+
+@linux_only
+@pytest.mark.parametrize("version", ["0.4.0", "0.6.0", "1.0.1", "1.4.0", "1.5.1", "1.6.0"])
+def test_static_verdict_on_each_file_is_the_real_loaders(env, version, tmp_path):
+    wheel = fetch(f"executorch-{version}-cp311-*linux*x86_64.whl")
+    # With torch unseen it is repaired, so that only symbols can still be wrong.
+    wheel = repair(wheel, wheel_dir=tmp_path / "out").output
+    ((report, loads, _),) = session.run([wheel], Options(siblings=[env.site]), write=False)
+    accused = {each.file for each in report.findings if each.code == "undefined-symbol"}
+    assert (report.exit_code, bool(accused)) == ((0, False) if version > "1.1" else (1, True))
+
+    site = wheels.unpack(wheel, tmp_path / "site")
+    (site / "torch").symlink_to(env.site / "torch")
+    for load in loads:
+        is_seen = all(node.origin.value != "assumed" for node in load.nodes)
+        if load.binary.kind.value == "library" and load.succeeds and is_seen:
+            complaint = dlopen(site / load.root.name, python=env.python).stderr
+            is_accused = not accused.isdisjoint(node.name for node in load.nodes)
+            assert ("undefined symbol" in complaint) == bool(complaint) == is_accused, (
+                load.root.name
+            )
+
+
+@linux_only
+@pytest.mark.parametrize("abi", [0, 1])
+def test_extension_built_for_each_string_abi(env, build, abi):
+    code = f"""
+        #define _GLIBCXX_USE_CXX11_ABI {abi}
+        #include <torch/library.h>
+        TORCH_LIBRARY(example, library) {{ library.def("twice(Tensor x) -> Tensor"); }}
+    """
+    torch = env.site / "torch"
+    flags = [
+        "-std=c++20",
+        f"-I{torch}/include",
+        f"-L{torch}/lib",
+        "-ltorch_cpu",
+        "-lc10",
+        "-lstdc++",
+    ]
+    data = gcc(code, flags=[*flags, "-Wl,-rpath,$ORIGIN/../torch/lib"], language="c++")
+    report = check(build({"pkg/_ops.abi3.so": data}, PLAIN_LINUX), siblings=[env.site])
+    assert report.exit_code == 1 - abi
+    told = [each.message.partition(" and ")[0] for each in report.findings]
+    assert told == ["It was built with _GLIBCXX_USE_CXX11_ABI=0"] * (1 - abi)

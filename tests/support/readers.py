@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
 from elftools.elf.elffile import ELFFile
 from macholib import mach_o
 from macholib.MachO import MachO
@@ -74,3 +75,10 @@ def dlopen(*paths, call=None, python=sys.executable):
     code += f"; print(last.{call}())" if call else ""
     command = [python, "-I", "-S", "-c", code, *paths]
     return subprocess.run(command, capture_output=True, text=True, env=clean_environment(), cwd="/")
+
+
+def python_on_new_glibc(python=sys.executable):
+    """The command that starts a Python under glibc 2.41."""
+    root = os.environ.get("WHEELFIX_NEW_GLIBC") or pytest.skip("needs WHEELFIX_NEW_GLIBC")
+    (folder,) = Path(root).glob("usr/lib/*-linux-gnu")
+    return [next(folder.glob("ld-linux*")), "--library-path", folder, python]

@@ -71,7 +71,7 @@ def program(target, needs=(), rpath=(), **options):
 @functools.cache
 def _link(
     target, name, needs, rpath, *, value=1, code="", weak=(), old_dtags=False, padding=0x400,
-    is_program=False,
+    is_program=False, flags=(),
 ):  # fmt: skip
     called = [symbol(need) for need in needs if "python" not in need.lower()]
     source = "".join(f"int {each}(void);" for each in called) + code
@@ -80,7 +80,7 @@ def _link(
         f"int {entry}(void) {{ return {' + '.join([str(value), *(f'{f}()' for f in called)])}; }}"
     )
     command = [ZIG, "cc", "-target", target.triple, "-nostdlib", "-O1", "-fno-sanitize=all", "-s"]
-    command += ["-w", "-fno-stack-protector", "source.c", "-o", "output", "-L."]
+    command += ["-w", "-fno-stack-protector", "source.c", "-o", "output", "-L.", *flags]
     command += [] if is_program else ["-shared"]
     if target.is_mac:
         command += [f"-Wl,-headerpad,{padding:x}", "-Wl,-undefined,dynamic_lookup"]
@@ -119,7 +119,7 @@ def extension(name, needs=(), rpath=()):
     return gcc(code, needs, ["-Wl,--no-as-needed", *(f"-Wl,-rpath,{each}" for each in rpath)])
 
 
-def gcc(code, needs=(), flags=()):
+def gcc(code, needs=(), flags=(), language="c"):
     """A library from the system's compiler and GNU ld, as real Linux wheels have."""
     if not shutil.which("gcc"):
         pytest.skip("needs gcc")
@@ -128,7 +128,8 @@ def gcc(code, needs=(), flags=()):
         for need in needs:
             Path(scratch, need).write_bytes(library(LINUX, need))
         include = f"-I{sysconfig.get_path('include')}"
-        command = ["gcc", "-shared", "-fPIC", include, "source.c", *needs, *flags, "-o", "output"]
+        command = ["gcc", "-shared", "-fPIC", include, "-x", language, "source.c", "-x", "none"]
+        command += [*(["-Wl,--no-as-needed", *needs] if needs else []), *flags, "-o", "output"]
         subprocess.run(command, cwd=scratch, check=True)
         return Path(scratch, "output").read_bytes()
 

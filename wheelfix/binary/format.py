@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.binary.model import Binary, Edit, Machine
+from wheelfix.binary.symbols import SymbolTable
 from wheelfix.blob import Blob
 
 MAGIC_SIZE = 4
@@ -28,6 +29,10 @@ class Format(ABC):
     @abstractmethod
     def linkable_as(self, content: Blob) -> frozenset[Machine]:
         """The machines for which the file can serve a need. Only its headers are read."""
+
+    @abstractmethod
+    def symbols(self, content: Blob, arch: str) -> SymbolTable:
+        """The symbols of the binary for one architecture."""
 
     @abstractmethod
     def edit(self, copy: Path, filename: str, edits: Mapping[Binary, Edit]) -> Blob:

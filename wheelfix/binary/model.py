@@ -1,6 +1,7 @@
 """What all binary formats have in common, and edits to it as data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, NamedTuple
@@ -59,6 +60,8 @@ class Edit:
     add: tuple[str, ...] = ()  # rpaths
     rename: tuple[tuple[str, str], ...] = ()  # needs
     drop: tuple[str, ...] = ()  # needs
+    link: tuple[str, ...] = ()  # new needs
+    protect_stack: bool = False  # stop asking for an executable one
     respell_repeats: bool = False  # give a repeated need another spelling of the same path
     stay_isolated: bool = False  # go on shutting out inherited rpaths, even with none of its own
 
@@ -69,6 +72,8 @@ class Edit:
             add=self.add + other.add,
             rename=self.rename + other.rename,
             drop=self.drop + other.drop,
+            link=self.link + other.link,
+            protect_stack=self.protect_stack or other.protect_stack,
             respell_repeats=self.respell_repeats or other.respell_repeats,
             stay_isolated=self.stay_isolated or other.stay_isolated,
         )
@@ -92,6 +97,8 @@ class Edit:
             phrases.append(f"rewrite the dependency {old} to {new}")
         for name in self.drop:
             phrases.append(f"drop the dependency {name}")
+        for name in self.link:
+            phrases.append(f"add the dependency {name}")
         return tuple(phrases)
 
 
@@ -130,3 +137,12 @@ class Binary(ABC):
     @abstractmethod
     def has_broken_signature(self) -> bool:
         """Whether it carries a signature that does not match its content."""
+
+
+def best_for(arch: str, binaries: Sequence[Binary]) -> Binary | None:
+    """Of one file's binaries, that which a processor of this architecture would take."""
+    for wanted in (arch, plain_arch(arch)):
+        for binary in binaries:
+            if binary.arch == wanted:
+                return binary
+    return None

@@ -10,6 +10,7 @@ from zlib_ng import zlib_ng
 from wheelfix.blob import CHUNK_SIZE, Blob, Window, chunks, contains
 from wheelfix.errors import MalformedBinaryError
 
+_MAX_TABLE_SIZE = 512 << 20
 _ABI_TAG = re.compile(r"\.(cpython-\d|abi3|pypy\d|graalpy)[^.]*\.so$|\.abi3\.so$")
 
 
@@ -30,6 +31,15 @@ def table(layout: Struct, content: Blob, offset: int, count: int) -> Iterator[tu
     rows = window(content, offset, count * layout.size)
     for chunk in chunks(rows, CHUNK_SIZE // layout.size * layout.size):
         yield from layout.iter_unpack(chunk)
+
+
+def copy_table(content: Blob, offset: int, size: int) -> bytes:
+    """A table to keep in memory. An empty one may point anywhere."""
+    if not size:
+        return b""
+    if size > _MAX_TABLE_SIZE:
+        raise MalformedBinaryError("its symbol tables are implausibly large")
+    return window(content, offset, size).read(0, size)
 
 
 def checksum(content: Blob, start: int = 0) -> int:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 
 class Import(NamedTuple):
-    """A symbol without which a binary does not load."""
+    """A symbol that a binary takes from another."""
 
     name: str
     library: str = ""  # the need that it is expected from, where the binary says
     version: str = ""
+    is_weak: bool = False  # it may stay undefined
 
 
 class SymbolTable(ABC):
@@ -38,3 +39,7 @@ class SymbolTable(ABC):
     def versions_of(self, name: str) -> Collection[str]:
         """The versions at which it exports a name; none where any version will do."""
         return ()
+
+    def provides(self, symbol: Import) -> bool:
+        """Whether a loader that finds this table would bind the import to it."""
+        return symbol.name in self.exports

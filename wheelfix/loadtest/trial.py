@@ -27,7 +27,24 @@ class TrialEnvironment:
         self.prefix = prefix
         self.python = prefix / "bin" / "python"
         self.site = next(prefix.glob("lib/*/site-packages"))
+        self._original_python = environment.python
         self._projects: list[str] = []
+
+    def variables(self) -> dict[str, str]:
+        """The environment variables of a process in it. None of them helps the loader."""
+        variables = {}
+        for name, value in os.environ.items():
+            if not name.startswith(("LD_", "DYLD_")):
+                variables[name] = value
+        programs = [self.python.parent, self._original_python.parent, *os.get_exec_path()]
+        return variables | {
+            "PATH": os.pathsep.join(map(str, programs)),
+            "VIRTUAL_ENV": str(self.prefix),
+            # For tools such as pytest, whose scripts start the environment's own interpreter.
+            "PYTHONPATH": str(self.site),
+            "PYTHONSAFEPATH": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
 
     def location(self, install_path: str) -> Path:
         """Where a file with this install path lies."""

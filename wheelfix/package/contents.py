@@ -6,16 +6,19 @@ from functools import cached_property
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, BinaryId
+from wheelfix.binary.symbols import SymbolTable
+from wheelfix.blob import contains
 from wheelfix.package.base import File, Package
 from wheelfix.package.metadata import Metadata
 
 
 @dataclass(frozen=True, kw_only=True)
 class Contents:
-    """A package that has been read and checked. Every mapping is by file name."""
+    """A package that has been read and checked. Files are given by name."""
 
     package: Package
     binaries: Mapping[str, tuple[Binary, ...]]
+    symbols: Mapping[BinaryId, SymbolTable]  # but for those that are damaged
     malformed: Mapping[str, str]  # with the reason
     sources: Mapping[str, bytes]  # only those that may catch a load error
 
@@ -64,6 +67,13 @@ class Contents:
         for _, binary in self.each_binary():
             rpaths.update(binary.rpaths)
         return frozenset(rpaths)
+
+    def first_source_with(self, word: bytes) -> str | None:
+        """The name of the first Python file that has this word. Each call reads them again."""
+        for file in self.files:
+            if file.name.endswith(".py") and contains(self.package.open(file), word):
+                return file.name
+        return None
 
     def each_binary(self) -> Iterator[tuple[File, Binary]]:
         """Every binary, with its file."""

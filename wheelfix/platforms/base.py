@@ -8,6 +8,7 @@ from wheelfix.binary.model import Binary, Edit, Need
 from wheelfix.findings import Finding
 from wheelfix.platforms.bundler import Bundler
 from wheelfix.platforms.loader import Loader
+from wheelfix.platforms.modules import ModuleName
 
 
 class Flaw(NamedTuple):
@@ -55,6 +56,29 @@ class Platform(ABC):
     @abstractmethod
     def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Flaw]:
         """What goes wrong when Python opens the first of these files, and so loads them all."""
+
+    @property
+    @abstractmethod
+    def has_modes(self) -> bool:
+        """Whether a program runs only if its file is marked as executable."""
+
+    @abstractmethod
+    def parse_module(self, filename: str) -> ModuleName | None:
+        """The parts of the name, if it is one that an extension module can have here."""
+
+    @abstractmethod
+    def imports_from(self, module: ModuleName) -> bool:
+        """Whether the machine that a module's name spells is this platform."""
+
+    # Symbols
+
+    @abstractmethod
+    def plain_symbol(self, name: str) -> str:
+        """A symbol's name without what the platform's compilers put before every name."""
+
+    @abstractmethod
+    def system_may_define(self, name: str, loaded: Collection[str], in_python: bool) -> bool:
+        """Whether every process has the symbol, or the `loaded` system libraries could."""
 
     # Libraries that are not the package's
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 
 from wheelfix.binary.model import Binary, Machine, Need
+from wheelfix.binary.symbols import Import, SymbolTable
 
 
 class Loader(ABC):
@@ -78,6 +79,18 @@ class Loader(ABC):
     @abstractmethod
     def answers_to(self, soname: str, need: Need | None) -> list[str]:
         """The names by which later needs match a library, once it is loaded (for `need`)."""
+
+    # How it binds symbols
+
+    @abstractmethod
+    def imports_of(self, symbols: SymbolTable) -> Sequence[Import]:
+        """A binary's imports, with only the libraries and versions that this loader heeds."""
+
+    @abstractmethod
+    def find_definer(
+        self, symbol: Import, named: Sequence[SymbolTable], scope: Sequence[SymbolTable]
+    ) -> SymbolTable | None:
+        """Where the import is bound: in a library that it names, or in any of the load."""
 
     # What the system provides
 

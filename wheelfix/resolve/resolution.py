@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary
+from wheelfix.binary.model import Binary, BinaryId, Edit
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
@@ -25,6 +25,7 @@ class Resolution:
     surroundings: Surroundings
     platform: Platform
     options: Options
+    edits: Mapping[BinaryId, Edit]  # those that it takes as made
     native: Sequence[Node]  # the package's files that the platform can run
     tree: Tree
     loads: Sequence[Load]
@@ -57,6 +58,11 @@ class Resolution:
             for node in load.nodes:
                 found[node].append(load)
         return found
+
+    def name_after_edits(self, node: Node, binary: Binary, need_name: str) -> str:
+        """What a need that the file on disk has is called here."""
+        edit = self.edits.get(BinaryId(node.name, binary.arch), Edit())
+        return dict(edit.rename).get(need_name, need_name)
 
     def rpath_folders(self, node: Node, binary: Binary) -> dict[str, str]:
         """The folder that each of a binary's rpaths names, where that is the same for everyone."""

@@ -43,6 +43,7 @@ def resolve(
             surroundings=surroundings,
             platform=platform,
             options=options,
+            edits=edits or {},
             native=native,
             tree=tree,
             loads=loads,

@@ -1,9 +1,13 @@
 """What is known to lie around a package."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wheelfix.resolve.tree import Node
+
+
+def _nothing(filename: str) -> Sequence[Node]:
+    return ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,6 +16,7 @@ class Surroundings:
 
     nodes: Sequence[Node] = ()  # files outside the package that have a needed name
     folders: frozenset[str] = frozenset()  # the siblings' folders, whose content is known
+    lookup: Callable[[str], Sequence[Node]] = _nothing  # the siblings' files of any other name
     # The rest is known only of an installed distribution.
     is_installed: bool = False
     existing_rpaths: frozenset[str] = frozenset()  # absolute ones that lead somewhere

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple, Protocol
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, Machine, plain_arch
+from wheelfix.binary.model import Binary, Machine, best_for
+from wheelfix.binary.symbols import SymbolTable
 
 
 class Origin(Enum):
@@ -16,6 +18,24 @@ class Origin(Enum):
     SIBLING = "sibling"  # seen in a wheel or an environment
     ASSUMED = "assumed"  # a sibling's file that was only inferred
     HOST = "host"  # any other file that an installed distribution reaches
+
+
+class Release(NamedTuple):
+    """A project at one version."""
+
+    name: str  # normalised
+    version: str
+
+
+class SeenFile(Protocol):
+    """A file outside the package, of which more is read only if a rule asks."""
+
+    @property
+    def owner(self) -> Release | None:
+        """The distribution that it belongs to."""
+
+    def read(self, arch: str) -> tuple[Binary | None, SymbolTable | None]:
+        """Its code for an architecture and the symbols of that, as far as they can be read."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -31,6 +51,7 @@ class Node:
     linkable_as: frozenset[Machine] | None = None  # None: unknown, so trusted
     evidence: str = ""  # for a sibling's file, how we know of it
     is_from_environment: bool = False  # it was seen in a site-packages, not in a wheel
+    seen_file: SeenFile | None = None
 
     @property
     def folder(self) -> str:
@@ -49,11 +70,7 @@ class Node:
 
     def binary(self, arch: str) -> Binary | None:
         """The code in it that a processor of this architecture would take, if any."""
-        for wanted in (arch, plain_arch(arch)):
-            for binary in self.binaries:
-                if binary.arch == wanted:
-                    return binary
-        return None
+        return best_for(arch, self.binaries)
 
     def can_serve(self, requester: Binary) -> bool:
         """Whether it is a library that the requester could be linked with."""

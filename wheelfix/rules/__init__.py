@@ -4,14 +4,36 @@ from collections.abc import Callable, Iterable
 
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.rules import copies, flaws, foreign, luck, needs, rpaths, swallowed
+from wheelfix.rules import (
+    companions,
+    copies,
+    flaws,
+    foreign,
+    luck,
+    modes,
+    needs,
+    rpaths,
+    suffixes,
+    swallowed,
+    symbols,
+)
 from wheelfix.rules.fault import Fault
 
+LoadRule = Callable[[Resolution], Iterable[Fault]]
+
 # These see the package again after each round of edits, until none of them has more to do.
-LOAD_RULES: tuple[Callable[[Resolution], Iterable[Fault]], ...] = (
+LOAD_RULES: tuple[LoadRule, ...] = (
     needs.check,
     rpaths.check,
     flaws.check,
+    companions.check,
+)
+
+# These see it only when the others have no edit left to ask for: they cost more, or never edit.
+LATE_RULES: tuple[LoadRule, ...] = (
+    symbols.check,
+    modes.check,
+    suffixes.check,
     copies.check,
     luck.check,
     foreign.check,

@@ -49,7 +49,10 @@ class Planner:
         for _ in range(_MAX_ROUNDS):
             current = self._current()
             tried_before = len(self._tried)
-            left = self._take(self._faults_in(current))
+            left = self._take(_faults_in(current, rules.LOAD_RULES))
+            left += self._take(stability.pins(self._original, current))
+            if len(self._tried) == tried_before:
+                left += self._take(_faults_in(current, rules.LATE_RULES))
             if len(self._tried) == tried_before:
                 break
         left = unmet_requests + left
@@ -64,12 +67,6 @@ class Planner:
         if not self._edits:
             return self._original
         return after_edits(self._original, self._edits)
-
-    def _faults_in(self, current: Resolution) -> list[Fault]:
-        faults: list[Fault] = []
-        for rule in rules.LOAD_RULES:
-            faults += rule(current)
-        return [*faults, *stability.pins(self._original, current)]
 
     def _useful_edits(self) -> dict[BinaryId, Edit]:
         """The edits, without those of binaries where nothing that was tried has helped."""
@@ -116,6 +113,13 @@ class Planner:
             return []
         unmended = [fault.left_alone("") for fault in faults]
         return [*unmended, _no_room(binary_id, min(overflows), faults)]
+
+
+def _faults_in(resolution: Resolution, load_rules: Iterable[rules.LoadRule]) -> list[Fault]:
+    faults: list[Fault] = []
+    for rule in load_rules:
+        faults += rule(resolution)
+    return faults
 
 
 def _no_room(binary_id: BinaryId, overflow: Overflow, blocked: Sequence[Fault]) -> Fault:

@@ -1,12 +1,14 @@
 """The read step: check every file of a package, and keep the little that the rules look at."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from wheelfix import binary, paths
 from wheelfix.binary.format import Fingerprint
-from wheelfix.binary.model import Binary
+from wheelfix.binary.model import Binary, BinaryId
+from wheelfix.binary.symbols import SymbolTable
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.package.base import File, Package
 from wheelfix.package.contents import Contents
@@ -42,6 +44,7 @@ def read_again(
         workers,
         fingerprinted=edited,
         binaries=_only(identical, before.binaries),
+        symbols={key: table for key, table in before.symbols.items() if key.file in identical},
         malformed=_only(identical, before.malformed),
         sources=_only(identical, before.sources),
     )
@@ -57,6 +60,7 @@ class _Reader:
     workers: Workers
     fingerprinted: Collection[str] = ()
     binaries: dict[str, tuple[Binary, ...]] = field(default_factory=dict)
+    symbols: dict[BinaryId, SymbolTable] = field(default_factory=dict)
     malformed: dict[str, str] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
@@ -76,6 +80,7 @@ class _Reader:
         return Contents(
             package=self.package,
             binaries=dict(sorted(self.binaries.items())),
+            symbols=self.symbols,
             malformed=dict(sorted(self.malformed.items())),
             sources=dict(sorted(self.sources.items())),
         )
@@ -90,6 +95,10 @@ class _Reader:
             try:
                 if binaries := file_format.read(content, paths.basename(file.path)):
                     self.binaries[file.name] = binaries
+                for each in binaries:
+                    with suppress(MalformedBinaryError):  # its needs can be judged all the same
+                        table = file_format.symbols(content, each.arch)
+                        self.symbols[BinaryId(file.name, each.arch)] = table
                 if file.name in self.fingerprinted:
                     self.fingerprints[file.name] = file_format.fingerprint(content)
             except MalformedBinaryError as error:

@@ -4,10 +4,14 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
 from wheelfix import binary, paths
-from wheelfix.binary.model import Machine
+from wheelfix.binary.model import Binary, Machine, best_for
+from wheelfix.binary.symbols import SymbolTable
 from wheelfix.blob import Blob, FileBlob
 from wheelfix.errors import InputError, MalformedBinaryError
 from wheelfix.package.base import File
@@ -15,7 +19,7 @@ from wheelfix.package.metadata import Metadata
 from wheelfix.package.site import Site
 from wheelfix.package.wheel import Wheel
 from wheelfix.platforms.tags import can_be_siblings
-from wheelfix.resolve.tree import Node, Origin
+from wheelfix.resolve.tree import Node, Origin, Release
 
 Opener = Callable[[File], Blob]
 
@@ -44,7 +48,7 @@ class Sibling(ABC):
             files += (file for file in self._by_filename[filename] if file.name not in own_files)
         with self._lock:
             if unread := [file for file in files if file not in self._nodes]:
-                with self._opened() as open_file:
+                with self.opened() as open_file:
                     for file in unread:
                         self._nodes[file] = self._node(file, _linkable_as(open_file, file))
         return [self._nodes[file] for file in files]
@@ -60,7 +64,12 @@ class Sibling(ABC):
         """The files in it that belong to some version of this project, and so are no sibling's."""
 
     @abstractmethod
-    def _opened(self) -> AbstractContextManager[Opener]: ...
+    def owner_of(self, file: File) -> Release | None:
+        """The distribution that one of its libraries belongs to."""
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[Opener]:
+        """A way to the content of its libraries, for as long as the context lasts."""
 
     @abstractmethod
     def _node(self, file: File, linkable_as: frozenset[Machine]) -> Node: ...
@@ -80,8 +89,11 @@ class WheelSibling(Sibling):
     def files_of(self, project: str) -> Collection[str]:
         return ()
 
+    def owner_of(self, file: File) -> Release:
+        return Release(self.metadata.name, str(parse_wheel_filename(self.path.name)[1]))
+
     @contextmanager
-    def _opened(self) -> Iterator[Opener]:
+    def opened(self) -> Iterator[Opener]:
         with closing(Wheel(self.path)) as wheel:
             yield wheel.open
 
@@ -93,6 +105,7 @@ class WheelSibling(Sibling):
             hash=file.hash,
             linkable_as=linkable_as,
             evidence=self.path.name,
+            seen_file=_SeenFile(self, file),
         )
 
 
@@ -113,8 +126,15 @@ class SiteSibling(Sibling):
     def files_of(self, project: str) -> Collection[str]:
         return self.site.files_of(project)
 
+    def owner_of(self, file: File) -> Release | None:
+        for project, (*_, dist_info) in self.site.dist_infos.items():
+            with suppress(InputError):
+                if file.name in self.site.files_of(project):
+                    return Release(project, dist_info.stem.rpartition("-")[2])
+        return None
+
     @contextmanager
-    def _opened(self) -> Iterator[Opener]:
+    def opened(self) -> Iterator[Opener]:
         yield lambda file: FileBlob(self.path / file.name)
 
     def _node(self, file: File, linkable_as: frozenset[Machine]) -> Node:
@@ -124,7 +144,41 @@ class SiteSibling(Sibling):
             linkable_as=linkable_as,
             evidence=str(self.path),
             is_from_environment=True,
+            seen_file=_SeenFile(self, file),
         )
+
+
+class _SeenFile:
+    """A sibling's library, which is read whole at most once."""
+
+    def __init__(self, sibling: Sibling, file: File) -> None:
+        self._sibling = sibling
+        self._file = file
+        self._lock = threading.Lock()
+        self._read: dict[str, tuple[Binary | None, SymbolTable | None]] = {}
+
+    @cached_property
+    def owner(self) -> Release | None:
+        return self._sibling.owner_of(self._file)
+
+    def read(self, arch: str) -> tuple[Binary | None, SymbolTable | None]:
+        with self._lock:
+            if arch not in self._read:
+                self._read[arch] = None, None
+                with (
+                    suppress(MalformedBinaryError, InputError),
+                    self._sibling.opened() as open_file,
+                ):
+                    self._read[arch] = _read(open_file(self._file), self._file, arch)
+            return self._read[arch]
+
+
+def _read(content: Blob, file: File, arch: str) -> tuple[Binary | None, SymbolTable | None]:
+    if file_format := binary.format_of(content):
+        binaries = file_format.read(content, paths.basename(file.path))
+        if found := best_for(arch, binaries):
+            return found, file_format.symbols(content, found.arch)
+    return None, None
 
 
 def _is_library(file: File) -> bool:

@@ -12,10 +12,13 @@ from wheelfix.errors import MalformedBinaryError
 MAGIC = b"\x7fELF"
 
 ET_EXEC, ET_DYN = 2, 3
-PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_TLS, PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
+PF_X = 1
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 10, 14, 15, 29
-DT_FLAGS_1, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFB, 0x6FFFFFFE, 0x6FFFFFFF
-DT_FILTER = 0x7FFFFFFF
+DT_HASH, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_FLAGS = 4, 6, 7, 8, 30
+DT_GNU_HASH, DT_RELACOUNT, DT_FLAGS_1, DT_FILTER = 0x6FFFFEF5, 0x6FFFFFF9, 0x6FFFFFFB, 0x7FFFFFFF
+DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+DF_STATIC_TLS = 0x10
 DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
 SHT_NOBITS = 8
 
@@ -45,6 +48,8 @@ class Segment(NamedTuple):
     offset: int
     address: int
     size: int
+    memory_size: int
+    flags: int
     align: int
 
 
@@ -80,9 +85,14 @@ class ElfFile:
     @cached_property
     def segments(self) -> list[Segment]:
         """The program headers."""
-        layout = self.layout("3I4xI8xI", "I4x2Q8xQ8xQ")
-        rows = table(layout, self.content, self._segments_at, self._segment_count)
-        return [Segment(*row) for row in rows]
+        layout = self.layout("3I4x4I", "2I2Q8x3Q")
+        segments = []
+        for row in table(layout, self.content, self._segments_at, self._segment_count):
+            if self.bits == 64:  # which has the flags second
+                segment_type, flags, *extent, align = row
+                row = (segment_type, *extent, flags, align)
+            segments.append(Segment(*row))
+        return segments
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -150,15 +160,3 @@ class ElfFile:
                     break
                 return decode(text)
         raise MalformedBinaryError("a name in it has no end")
-
-    def versioned_needs(self) -> set[str]:
-        """The needs of which symbol versions are required."""
-        if not self.tags[DT_VERNEED] or not self.tags[DT_VERNEEDNUM]:
-            return set()
-        offset = self.offset_of(self.tags[DT_VERNEED][-1])
-        names = []
-        for _ in range(min(self.tags[DT_VERNEEDNUM][-1], _MAX_TAGS)):
-            name, to_next = unpack(self.layout("4xI4xI", "4xI4xI"), self.content, offset)
-            names.append(name)
-            offset += to_next
-        return {self.string(name) for name in sorted(names)}

@@ -3,6 +3,7 @@
 They guard against accidents, and are compared only within one process.
 """
 
+from wheelfix.binary.elf import versions
 from wheelfix.binary.elf.file import (
     DT_NEEDED,
     DT_RPATH,
@@ -39,7 +40,7 @@ def fingerprint(content: Blob) -> Fingerprint:
         "the entry point": elf.entry_point,
         "the dynamic tags": sum(tags - {DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME}),
         "the segment alignment": int(is_aligned(elf)),
-        "the symbol versions": len(elf.versioned_needs()),
+        "the symbol versions": len(versions.required(elf)),
     }
     for section in sorted(sections, key=lambda section: section.offset):
         if section.type in _REWRITTEN or not section.size:

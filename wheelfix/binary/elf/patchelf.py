@@ -39,6 +39,10 @@ def apply(path: Path, binary: ElfBinary, edit: Edit) -> None:
 
     for name in dict.fromkeys(edit.drop):
         arguments += ["--remove-needed", literal(name)]
+    for name in dict.fromkeys(edit.link):
+        arguments += ["--add-needed", literal(name)]
+    if edit.protect_stack:
+        arguments += ["--clear-execstack"]
     for old, new in dict(edit.rename).items():
         arguments += ["--replace-needed", encode(old), encode(new)]
 

@@ -1,16 +1,30 @@
 """Reading an ELF file into the model."""
 
 from wheelfix.binary.elf import file as fmt
+from wheelfix.binary.elf import memory, versions
 from wheelfix.binary.elf.file import ElfFile
-from wheelfix.binary.elf.model import ElfBinary
+from wheelfix.binary.elf.model import ElfBinary, Stack
 from wheelfix.binary.model import Kind, Need
 from wheelfix.binary.reading import has_data_after, is_extension_module
 
 _OTHER_SYSTEMS = {2: "NetBSD", 6: "Solaris", 9: "FreeBSD", 12: "OpenBSD"}
 
 
+def is_loadable(elf: ElfFile) -> bool:
+    """Whether it is a library or a program, and not an object file or debug information."""
+    if elf.type in (fmt.ET_EXEC, fmt.ET_DYN) and any(elf.tags.values()):
+        return True
+    if elf.type != fmt.ET_EXEC or elf.segment(fmt.PT_DYNAMIC):
+        return False
+    # A static program. Its debug information has the same headers, but no code behind them.
+    for segment in elf.segments:
+        if segment.type == fmt.PT_LOAD and 0 <= elf.entry_point - segment.address < segment.size:
+            return True
+    return False
+
+
 def describe(elf: ElfFile, filename: str) -> ElfBinary:
-    """What a loader reads in a dynamically linked file."""
+    """What a loader reads in the file."""
     soname = elf.text_of(fmt.DT_SONAME)
     kind = _kind(elf, soname, filename)
     needed = list(map(elf.string, elf.tags[fmt.DT_NEEDED]))
@@ -24,7 +38,10 @@ def describe(elf: ElfFile, filename: str) -> ElfBinary:
         is_module=kind is Kind.LIBRARY and is_extension_module(filename, elf.strings()),
         other_system=_OTHER_SYSTEMS.get(elf.os_abi, ""),
         has_runpath=bool(elf.tags[fmt.DT_RUNPATH]),
-        versioned_needs=frozenset(elf.versioned_needs()),
+        required_versions=frozenset(versions.required(elf).values()),
+        stack=memory.stack(elf) if kind is Kind.LIBRARY else Stack.PLAIN,
+        static_tls_size=memory.static_tls_size(elf),
+        largest_page=memory.largest_page(elf),
         filtees=frozenset(filtees),
         ignores_default_folders=elf.has_flag(fmt.DT_FLAGS_1, fmt.DF_1_NODEFLIB),
         refuses_dlopen=elf.has_flag(fmt.DT_FLAGS_1, fmt.DF_1_NOOPEN),

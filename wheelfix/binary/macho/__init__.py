@@ -6,6 +6,7 @@ from pathlib import Path
 from wheelfix.binary.format import Fingerprint, Format
 from wheelfix.binary.macho import edit, file, fingerprint, read
 from wheelfix.binary.macho.model import MachOBinary
+from wheelfix.binary.macho.symbols import MachOSymbols
 from wheelfix.binary.model import Binary, Edit, Machine, plain_arch
 from wheelfix.blob import Blob, FileBlob
 
@@ -24,6 +25,10 @@ class MachO(Format):
             if image.file_type == file.MH_DYLIB:
                 machines.add(Machine(MachOBinary.format, plain_arch(image.arch)))
         return frozenset(machines)
+
+    def symbols(self, content: Blob, arch: str) -> MachOSymbols:
+        (image,) = (image for image in file.slices(content) if image.arch == arch)
+        return MachOSymbols(image)
 
     def edit(self, copy: Path, filename: str, edits: Mapping[Binary, Edit]) -> Blob:
         wanted = {}

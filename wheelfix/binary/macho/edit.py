@@ -12,6 +12,7 @@ from wheelfix.blob import Blob, Joined, Window
 from wheelfix.errors import RepairError
 
 _PAGE_SIZE = 0x4000
+_NEED_HEAD = struct.pack("<6I", fmt.LC_LOAD_DYLIB, 0, 24, 2, 0, 0)  # any version will do
 _RPATH_HEAD = struct.pack("<3I", fmt.LC_RPATH, 0, 12)
 
 
@@ -53,6 +54,8 @@ def _edited_commands(image: Slice, wanted: MachOBinary) -> Iterator[Command]:
         elif unwritten[:1] == [command.text]:
             del unwritten[0]
             yield command
+    for need in needs:
+        yield _with_text(_NEED_HEAD, need.name)
     for rpath in unwritten:
         yield _with_text(_RPATH_HEAD, rpath)
 

@@ -20,12 +20,16 @@ SECTION = Struct("<40xQI12xI12x")  # size, offset, flags
 MH_EXECUTE, MH_DYLIB, MH_BUNDLE = 2, 6, 8
 LC_SYMTAB, LC_ID_DYLIB, LC_SEGMENT_64, LC_CODE_SIGNATURE = 0x2, 0xD, 0x19, 0x1D
 LC_BUILD_VERSION, LC_RPATH, LC_LOAD_WEAK_DYLIB = 0x32, 0x8000001C, 0x80000018
-LC_UUID, LC_VERSION_MIN_MACOSX = 0x1B, 0x24
+LC_LOAD_DYLIB, LC_UUID, LC_VERSION_MIN_MACOSX, LC_REEXPORT_DYLIB = 0xC, 0x1B, 0x24, 0x8000001F
 # Plain, weak, re-exported and upward. dyld does not follow the old lazy kind.
-NEED_COMMANDS = frozenset([0xC, LC_LOAD_WEAK_DYLIB, 0x8000001F, 0x80000023])
+NEED_COMMANDS = frozenset([LC_LOAD_DYLIB, LC_LOAD_WEAK_DYLIB, LC_REEXPORT_DYLIB, 0x80000023])
+LIBRARY_COMMANDS = NEED_COMMANDS | {0x20}  # a library's ordinal counts the lazy kind too
 SIGNATURE_COMMAND = Struct("<4I")
 
 MAX_SLICES = 30  # a Java class file has the fat magic too, and then a version of 45 or more
+_DYLIB_USE = Struct("<12xI8xI")  # marker, flags
+_DYLIB_USE_MARKER = 0x1A741800
+_DYLIB_USE_WEAK, _DYLIB_USE_REEXPORT = 1, 2
 _MAX_COMMAND_BYTES = 4 << 20
 _ZERO_FILL_SECTIONS = {0x1, 0xC, 0x12}
 _ARCHITECTURES = {0x01000007: "x86_64", 0x0100000C: "arm64"}
@@ -83,6 +87,24 @@ class Command(NamedTuple):
     def text(self) -> str:
         """The name of the library or the rpath."""
         return decode(self.data[self.text_offset :].partition(b"\0")[0])
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether the library that it names may be missing."""
+        return self._has_use(_DYLIB_USE_WEAK, LC_LOAD_WEAK_DYLIB)
+
+    @property
+    def is_reexport(self) -> bool:
+        """Whether the exports of the library that it names count as the slice's own."""
+        return self._has_use(_DYLIB_USE_REEXPORT, LC_REEXPORT_DYLIB)
+
+    def _has_use(self, flag: int, command_type: int) -> bool:
+        # In the newer dylib_use_command, flags override the command's type.
+        if self.text_offset == _DYLIB_USE.size:
+            marker, flags = self.fields(_DYLIB_USE.format, 0)
+            if marker == _DYLIB_USE_MARKER:
+                return bool(flags & flag)
+        return self.type == command_type
 
     def segment(self, name: bytes | None = None) -> Segment | None:
         """This command as a segment, if it is one (and has that name)."""

@@ -88,7 +88,8 @@ class MachOBinary(Binary):
                 name = _spelt_unlike(earlier | unrenamed, name)
             earlier.add(name)
             needs.append(need._replace(name=name))
-        return tuple(needs)
+        # New ones go last, since symbols bind to a library by its position.
+        return (*needs, *map(Need, dict.fromkeys(edit.link)))
 
 
 def _spelt_unlike(taken: Collection[str], path: str) -> str:

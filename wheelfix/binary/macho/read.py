@@ -1,10 +1,8 @@
 """Reading a slice of a Mach-O file into the model."""
 
-from struct import Struct
-
 from wheelfix.binary.macho import codesign
 from wheelfix.binary.macho import file as fmt
-from wheelfix.binary.macho.file import Command, Slice
+from wheelfix.binary.macho.file import Slice
 from wheelfix.binary.macho.model import MachOBinary, Signer, Version
 from wheelfix.binary.model import Kind, Need
 from wheelfix.binary.reading import is_extension_module
@@ -13,9 +11,6 @@ from wheelfix.blob import Blob, Joined, Window
 _KINDS = {fmt.MH_EXECUTE: Kind.EXECUTABLE, fmt.MH_DYLIB: Kind.LIBRARY, fmt.MH_BUNDLE: Kind.PLUGIN}
 _PLATFORM_MACOS = 1
 _LC_VERSION_MIN_OTHER = (0x25, 0x2F, 0x30)  # iOS, tvOS and watchOS
-_DYLIB_USE = Struct("<12xI8xI")  # marker, flags
-_DYLIB_USE_MARKER = 0x1A741800
-_DYLIB_USE_WEAK = 1
 
 
 def describe(image: Slice, filename: str) -> MachOBinary:
@@ -26,7 +21,7 @@ def describe(image: Slice, filename: str) -> MachOBinary:
     needs = []
     for command in image.commands:
         if command.type in fmt.NEED_COMMANDS:
-            needs.append(Need(command.text, weak=_is_weak(command)))
+            needs.append(Need(command.text, weak=command.is_weak))
     return MachOBinary(
         arch=image.arch,
         kind=kind,
@@ -75,15 +70,6 @@ def _room(image: Slice, signer: Signer) -> int:
     if image.arch.startswith("arm64"):
         return room
     return max(room, 0)
-
-
-def _is_weak(command: Command) -> bool:
-    # In the newer dylib_use_command, flags override the command's type.
-    if command.text_offset == _DYLIB_USE.size:
-        marker, flags = command.fields(_DYLIB_USE.format, 0)
-        if marker == _DYLIB_USE_MARKER:
-            return bool(flags & _DYLIB_USE_WEAK)
-    return command.type == fmt.LC_LOAD_WEAK_DYLIB
 
 
 def _other_system(image: Slice) -> str:

@@ -7,14 +7,21 @@ from wheelfix import paths
 from wheelfix.binary.elf.file import ARCHITECTURES
 from wheelfix.binary.elf.model import ElfBinary
 from wheelfix.binary.model import Binary, Need
+from wheelfix.platforms import modules, runtimes
 from wheelfix.platforms.base import Flaw, Platform
-from wheelfix.platforms.linux import flaws, libraries
+from wheelfix.platforms.linux import dlopen, flaws, libraries
 from wheelfix.platforms.linux.auditwheel import Auditwheel
 from wheelfix.platforms.linux.loaders import GLIBC, MUSL, LinuxLoader
+from wheelfix.platforms.linux.policy import GlibcVersion
+from wheelfix.platforms.modules import ModuleName
+from wheelfix.platforms.repeats import repeated_rpaths
 from wheelfix.platforms.tokens import LOADER_PATH, ORIGIN
 
-_TAG = re.compile(r"(?P<family>many|musl|)linux(?:_\d+_\d+|\d+)?_(?P<arch>\w+)")
+_TAG = re.compile(r"(?P<family>many|musl|)linux(?P<version>_\d+_\d+|\d+)?_(?P<arch>\w+)")
 _LOADER_OF_FAMILY = {"many": GLIBC, "musl": MUSL}
+_OLD_TAGS = {"1": "_2_5", "2010": "_2_12", "2014": "_2_17"}
+# How the suffix of an extension module spells an architecture, where a tag spells it otherwise.
+_IN_SUFFIX = {"i686": "i386", "armv7l": "arm", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
 _ARCH_ALIASES = {"armv6l": "armv7l", "armv8l": "armv7l", "i386": "i686"}
 
 
@@ -22,14 +29,21 @@ class Linux(Platform):
     """The platform of `manylinux`, `musllinux` and plain `linux` tags."""
 
     bundler = Auditwheel()
+    has_modes = True
 
     def __init__(
-        self, archs: frozenset[str], loader: LinuxLoader, shipped: frozenset[str], names_libc: bool
+        self,
+        archs: frozenset[str],
+        loader: LinuxLoader,
+        shipped: frozenset[str],
+        names_libc: bool,
+        glibc: GlibcVersion | None = None,
     ) -> None:
         super().__init__(archs, loader)
         self._family = loader.family
         self._shipped = shipped  # the file names of the package's binaries
         self._names_libc = names_libc  # the tags do, so the loader is no guess
+        self._glibc = glibc  # the oldest that the tags promise
 
     @classmethod
     def from_tags(
@@ -37,15 +51,24 @@ class Linux(Platform):
     ) -> "Linux | None":
         archs = set()
         named = set()
+        glibc_versions = []
         for match in filter(None, map(_TAG.fullmatch, platform_tags)):
             archs.add(_ARCH_ALIASES.get(match["arch"], match["arch"]))
             if match["family"]:
                 named.add(_LOADER_OF_FAMILY[match["family"]])
+            if match["family"] == "many" and match["version"]:
+                glibc_versions += _glibc_version(match["version"])
         if not archs:
             return None
         shipped = frozenset(map(paths.basename, binaries))
         if len(named) == 1:
-            return cls(frozenset(archs), named.pop(), shipped, names_libc=True)
+            return cls(
+                frozenset(archs),
+                named.pop(),
+                shipped,
+                names_libc=True,
+                glibc=min(glibc_versions, default=None),
+            )
         return cls(frozenset(archs), _likely_loader(binaries, shipped), shipped, names_libc=False)
 
     def can_share_machine(self, other: Platform) -> bool:
@@ -66,11 +89,36 @@ class Linux(Platform):
 
     def flaws(self, file: str, binary: Binary) -> Iterator[Flaw]:
         assert isinstance(binary, ElfBinary)
-        return flaws.find(file, binary)
+        yield from repeated_rpaths(file, binary, "warning")
+        yield from flaws.small_pages(file, binary)
+        if self._glibc:
+            yield from flaws.newer_than_tag(file, binary, self._glibc, self._shipped)
 
     def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Flaw]:
         files = [(file, binary) for file, binary in load if isinstance(binary, ElfBinary)]
-        return flaws.find_when_opened(files, is_glibc=self.loader is GLIBC)
+        if self.loader is MUSL:
+            return dlopen.under_musl(files)
+        return dlopen.under_glibc(files)
+
+    def parse_module(self, filename: str) -> ModuleName | None:
+        return modules.parse_shared_object(filename)
+
+    def imports_from(self, module: ModuleName) -> bool:
+        if not module.machine:
+            return True
+        arch, _, system = module.machine.partition("-")
+        if not any(arch in (ours, _IN_SUFFIX.get(ours)) for ours in self.archs):
+            return False
+        if self.loader is MUSL:
+            # Python on musl said `gnu` too, in some builds as late as 3.12.
+            return system.startswith(("linux-musl", "linux-gnu"))
+        return system.startswith("linux-gnu")
+
+    def plain_symbol(self, name: str) -> str:
+        return name
+
+    def system_may_define(self, name: str, loaded: Collection[str], in_python: bool) -> bool:
+        return (in_python and runtimes.is_pythons(name)) or libraries.may_define(name, loaded)
 
     def system_name(self, filename: str) -> str | None:
         if libraries.is_provided(filename, self._family):
@@ -103,7 +151,14 @@ class Linux(Platform):
 
     def can_drop(self, binary: Binary, need: Need) -> bool:
         assert isinstance(binary, ElfBinary)
-        return need.name not in binary.versioned_needs  # a version is looked up by its file's name
+        return not binary.requires_versions_of(need)
+
+
+def _glibc_version(in_tag: str) -> list[GlibcVersion]:
+    """The version in `_2_17` or `2014`, or none for a year that no tag has."""
+    if match := re.fullmatch(r"_(\d+)_(\d+)", _OLD_TAGS.get(in_tag, in_tag)):
+        return [(int(match[1]), int(match[2]))]
+    return []
 
 
 def _likely_loader(

@@ -4,7 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 
 from wheelfix.binary.elf.model import ElfBinary
+from wheelfix.binary.elf.symbols import ElfSymbols
 from wheelfix.binary.model import Binary, Kind, Machine, Need
+from wheelfix.binary.symbols import Import, SymbolTable
 from wheelfix.platforms.linux import libraries
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.tokens import ORIGIN
@@ -70,7 +72,7 @@ class _Glibc(LinuxLoader):
     ) -> str | None:
         assert isinstance(binary, ElfBinary)
         # glibc expands $ORIGIN here too, and then aborts if versions are required of that name.
-        if "$" in need.name and need.name in binary.versioned_needs:
+        if "$" in need.name and binary.requires_versions_of(need):
             return None
         return self.expand(need.name, folder)
 
@@ -81,6 +83,34 @@ class _Glibc(LinuxLoader):
         if need is None or "$" in need.name:
             return [soname]
         return [soname, need.name]
+
+    def imports_of(self, symbols: SymbolTable) -> Sequence[Import]:
+        assert isinstance(symbols, ElfSymbols)
+        # A weak import can stay undefined, but the version that it names has to exist.
+        imports = [s for s in symbols.strong_and_weak_imports if s.version or not s.is_weak]
+        used = {(symbol.library, symbol.version) for symbol in imports}
+        # So has a version that no symbol uses. It stands here as an import with no name.
+        for library, version, is_weak in symbols.required_versions.values():
+            if not is_weak and (library, version) not in used:
+                imports.append(Import("", library, version))
+        return imports
+
+    def find_definer(
+        self, symbol: Import, named: Sequence[SymbolTable], scope: Sequence[SymbolTable]
+    ) -> SymbolTable | None:
+        for library in named:
+            assert isinstance(library, ElfSymbols)
+            if library.defined_versions and symbol.version not in library.defined_versions.values():
+                return None
+        # The library that is named has to have the version, but any other may have the symbol.
+        for library in scope:
+            assert isinstance(library, ElfSymbols)
+            if library.provides(symbol):
+                has_lost_its_versions = library in named and not library.has_versions
+                return None if has_lost_its_versions else library  # glibc aborts on that
+        if symbol.is_weak or not symbol.name:
+            return named[0]
+        return None
 
     def tuned_builds(self, path: str) -> list[str]:
         folder, _, filename = path.rpartition("/")
@@ -125,6 +155,18 @@ class _Musl(LinuxLoader):
         if need is None:
             return []
         return [need.name]
+
+    def imports_of(self, symbols: SymbolTable) -> Sequence[Import]:
+        return [Import(symbol.name) for symbol in symbols.imports]
+
+    def find_definer(
+        self, symbol: Import, named: Sequence[SymbolTable], scope: Sequence[SymbolTable]
+    ) -> SymbolTable | None:
+        for library in scope:
+            assert isinstance(library, ElfSymbols)
+            if library.provides_by_default(symbol.name):
+                return library
+        return None
 
     def tuned_builds(self, path: str) -> list[str]:
         return []

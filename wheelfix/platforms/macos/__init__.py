@@ -4,15 +4,17 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from wheelfix import paths
-from wheelfix.binary.macho.model import MachOBinary
+from wheelfix.binary.macho.model import MachOBinary, Version
 from wheelfix.binary.model import Binary, Need
+from wheelfix.platforms import modules, runtimes
 from wheelfix.platforms.base import Flaw, Platform
 from wheelfix.platforms.macos import flaws, libraries
 from wheelfix.platforms.macos.delocate import Delocate
 from wheelfix.platforms.macos.dyld import Dyld
+from wheelfix.platforms.modules import ModuleName
 from wheelfix.platforms.tokens import LOADER_PATH, ORIGIN
 
-_TAG = re.compile(r"macosx_\d+_\d+_(?P<arch>\w+)")
+_TAG = re.compile(r"macosx_(?P<major>\d+)_(?P<minor>\d+)_(?P<arch>\w+)")
 # Of the architectures in each group, those that macOS still runs.
 _ARCH_GROUPS = {
     "universal2": ["arm64", "x86_64"],
@@ -28,17 +30,24 @@ class MacOS(Platform):
     """The platform of `macosx` tags."""
 
     bundler = Delocate()
+    has_modes = True
+
+    def __init__(self, oldest: Mapping[str, Version]) -> None:
+        super().__init__(frozenset(oldest), Dyld())
+        self._oldest = oldest  # for each architecture, the oldest macOS that the tags promise
 
     @classmethod
     def from_tags(
         cls, platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]]
     ) -> "MacOS | None":
-        archs: set[str] = set()
+        oldest: dict[str, Version] = {}
         for match in filter(None, map(_TAG.fullmatch, platform_tags)):
-            archs.update(_ARCH_GROUPS.get(match["arch"], [match["arch"]]))
-        if not archs:
+            version = int(match["major"]), int(match["minor"])
+            for arch in _ARCH_GROUPS.get(match["arch"], [match["arch"]]):
+                oldest[arch] = min(version, oldest.get(arch, version))
+        if not oldest:
             return None
-        return cls(frozenset(archs), Dyld())
+        return cls(oldest)
 
     def can_share_machine(self, other: Platform) -> bool:
         return isinstance(other, MacOS) and not self.archs.isdisjoint(other.archs)
@@ -50,10 +59,25 @@ class MacOS(Platform):
 
     def flaws(self, file: str, binary: Binary) -> Iterator[Flaw]:
         assert isinstance(binary, MachOBinary)
-        return flaws.find(file, binary)
+        yield from flaws.find(file, binary)
+        if promised := self._oldest.get(binary.machine.arch):
+            yield from flaws.newer_than_tag(file, binary, promised)
 
     def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Flaw]:
         return iter(())
+
+    def parse_module(self, filename: str) -> ModuleName | None:
+        return modules.parse_shared_object(filename)
+
+    def imports_from(self, module: ModuleName) -> bool:
+        return module.machine in ("", "darwin")
+
+    def plain_symbol(self, name: str) -> str:
+        return name.removeprefix("_")
+
+    def system_may_define(self, name: str, loaded: Collection[str], in_python: bool) -> bool:
+        name = self.plain_symbol(name)
+        return (in_python and runtimes.is_pythons(name)) or libraries.may_define(name, loaded)
 
     def system_name(self, filename: str) -> str | None:
         return libraries.stand_in(filename)

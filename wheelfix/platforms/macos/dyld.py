@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from wheelfix import paths
 from wheelfix.binary.macho.model import MachOBinary
 from wheelfix.binary.model import Binary, Machine, Need
+from wheelfix.binary.symbols import Import, SymbolTable
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.macos import libraries
 from wheelfix.platforms.tokens import LOADER_PATH, Token
@@ -65,6 +66,17 @@ class Dyld(Loader):
         if soname.startswith("@") and not soname.startswith(_RPATH):
             return []
         return [soname]
+
+    def imports_of(self, symbols: SymbolTable) -> Sequence[Import]:
+        return symbols.imports
+
+    def find_definer(
+        self, symbol: Import, named: Sequence[SymbolTable], scope: Sequence[SymbolTable]
+    ) -> SymbolTable | None:
+        for library in named or scope:
+            if library.provides(symbol):
+                return library
+        return None
 
     def is_built_in(self, need: Need, binary: Binary) -> bool:
         return False

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wheelfix.binary.macho.model import MachOBinary, Signer
+from wheelfix.binary.macho.model import MachOBinary, Signer, Version
 from wheelfix.binary.model import Edit
 from wheelfix.codes import Code
 from wheelfix.findings import listing
@@ -19,6 +19,32 @@ def find(file: str, binary: MachOBinary) -> Iterator[Flaw]:
     yield from _bad_signature(file, binary)
     yield from _repeated_needs(file, binary)
     yield from _missing_uuid(file, binary)
+
+
+def newer_than_tag(file: str, binary: MachOBinary, promised: Version) -> Iterator[Flaw]:
+    """A flaw if it was built for a later macOS than the oldest that the tags promise."""
+    if binary.arch.startswith("arm64"):
+        promised = max(promised, (11, 0))  # the first macOS for arm64
+    if binary.oldest_macos is None or _as_in_tag(binary.oldest_macos) <= promised:
+        return
+    needed = "{}.{}".format(*binary.oldest_macos)
+    true_tag = "macosx_{}_{}".format(*_as_in_tag(binary.oldest_macos))
+    message = (
+        f"Its {binary.arch} code is built for macOS {needed}, and the tag promises "
+        f"{promised[0]}.{promised[1]}. Its true tag is {true_tag}."
+    )
+    advice = "Set MACOSX_DEPLOYMENT_TARGET when you build it, or correct the tag."
+    subjects = [f"macOS {needed}"]
+    yield Flaw(
+        binary, Code.NEWER_THAN_TAG.finding("warning", file, message, advice, subjects=subjects)
+    )
+
+
+def _as_in_tag(version: Version) -> Version:
+    """From macOS 11 on, a tag cannot say more than the major version."""
+    if version >= (11, 0):
+        return version[0], 0
+    return version
 
 
 def _bad_signature(file: str, binary: MachOBinary) -> Iterator[Flaw]:

@@ -1,8 +1,10 @@
 """The libraries that come with macOS."""
 
 import re
+from collections.abc import Collection
 
 from wheelfix import paths
+from wheelfix.platforms import runtimes
 
 LIBPYTHON = re.compile(r"libpython\d[\d.]*[a-z]*\.dylib|Python[3T]?")
 
@@ -33,6 +35,11 @@ _FRAMEWORKS = (
     "Metal*", "Network", "OpenAL", "OpenCL", "OpenGL", "Quartz*", "Security", "SystemConfiguration",
     "VideoToolbox", "Vision", "WebKit", "vecLib",
 )  # fmt: skip
+# What every process has beyond the POSIX names. It links these in, so they are seldom looked up.
+_APPLES_SYMBOL = re.compile(
+    r"_|k?CF[A-Z]|NS[A-Z]|OBJC_|(objc|sel|class|object|dispatch|mach|malloc|os|dyld|pthread)_|.*\$"
+)
+_RUNTIMES = ("libSystem.*", "libc++*", "libobjc.*")
 # Only libraries whose Apple build can stand in for another's. GNU's libiconv, for one, has other
 # symbol names than Apple's.
 _STAND_INS = {
@@ -73,3 +80,12 @@ def stand_in(filename: str) -> str | None:
         if paths.matches_any(filename, globs):
             return f"{folder}/{filename}"
     return None
+
+
+def may_define(symbol: str, libraries: Collection[str]) -> bool:
+    """Whether libSystem, or one of these others of the system, could define the symbol."""
+    if runtimes.is_cxx(symbol):
+        return runtimes.is_in_cxx_runtime(symbol)
+    if _APPLES_SYMBOL.match(symbol) or runtimes.is_in_c_library(symbol):
+        return True
+    return not all(paths.matches_any(name, _RUNTIMES) for name in libraries)

@@ -1,0 +1,50 @@
+"""The names that C++ and Rust compilers give their symbols."""
+
+import re
+
+_START_OF_NAME = re.compile(r"_+Z(N[KVRO]*)?")
+_LENGTH = re.compile(r"\d+")
+# How the demangler spells what the two string ABIs of libstdc++ mangle differently.
+_ABI_MARKS = re.compile(r"__cxx11::|\[abi:cxx11\]| ")
+_STRING = "std::basic_string<char,std::char_traits<char>,std::allocator<char>>"
+
+
+def demangled(name: str) -> str:
+    """The name as its source spells it, or as it is if it is not mangled."""
+    try:
+        import pycxxfilt
+    except ImportError:  # it has no build for Python 3.10
+        return name
+    try:
+        return pycxxfilt.demangle(name) or name
+    except ValueError:
+        return name
+
+
+def without_parameters(name: str) -> str:
+    """The start of a C++ name, as far as its namespaces and identifiers go; else empty."""
+    start = _START_OF_NAME.match(name)
+    if start is None:
+        return ""
+    end = start.end()
+    while length := _LENGTH.match(name, end):
+        end = length.end() + int(length[0][:9])
+        if not start[1]:
+            break  # it is in no namespace, so a parameter's type comes next
+    return name[:end]
+
+
+def has_cxx11_abi(name: str) -> bool:
+    """Whether the name mentions the string or list type of libstdc++'s newer ABI."""
+    return "7__cxx11" in name or "B5cxx11" in name
+
+
+def differ_in_abi(one: str, other: str) -> bool:
+    """Whether two mangled names are one function, compiled for the two string ABIs."""
+    if has_cxx11_abi(one) == has_cxx11_abi(other):
+        return False
+    return _for_either_abi(one) == _for_either_abi(other)
+
+
+def _for_either_abi(name: str) -> str:
+    return _ABI_MARKS.sub("", demangled(name)).replace(_STRING, "std::string")

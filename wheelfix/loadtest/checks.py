@@ -1,0 +1,147 @@
+"""What a load test tries, once the package is laid out."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+
+from wheelfix import paths
+from wheelfix.binary.model import Kind
+from wheelfix.codes import Code
+from wheelfix.findings import Finding
+from wheelfix.loadtest.process import Runner
+from wheelfix.loadtest.trial import TrialEnvironment
+from wheelfix.resolve.graph import Load
+from wheelfix.resolve.modules import has_init_function, modules_of
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.tree import Node
+
+# RTLD_NOW finds undefined symbols. An import would also run the package's __init__, and with it
+# whatever hides the fault.
+_LOAD = """
+import ctypes, os, sys
+for path in sys.argv[1:]:
+    try:
+        ctypes.CDLL(path, getattr(os, "RTLD_NOW", 0))
+    except OSError as error:
+        sys.exit(str(error))
+os._exit(0)
+"""
+_LIST_SUFFIXES = "import importlib.machinery as m; print(*m.EXTENSION_SUFFIXES)"
+_LACKS_REQUIREMENT = 77
+_IMPORT = f"""
+import importlib, importlib.util, os, sys
+try:
+    importlib.import_module(sys.argv[1])
+except ModuleNotFoundError as error:
+    if not error.name or importlib.util.find_spec(error.name.partition(".")[0]):
+        raise
+    print(error.name, flush=True)
+    os._exit({_LACKS_REQUIREMENT})
+os._exit(0)
+"""
+
+
+class Checks:
+    """Each check runs in a fresh process, and yields a finding for what goes wrong."""
+
+    def __init__(self, trial: TrialEnvironment, runner: Runner) -> None:
+        self._trial = trial
+        self._runner = runner
+
+    def binaries(self, resolution: Resolution, loads: Sequence[Load]) -> Iterator[Finding]:
+        """Load each entry point alone and then all together, and import each module by name."""
+        modules, other_pythons = self._sort_modules(resolution, loads)
+        libraries = []
+        for load in loads:
+            if load.binary.kind is Kind.EXECUTABLE:
+                yield from self._link_program(load.root)
+            elif load.root not in other_pythons:
+                libraries.append(load)
+
+        unloadable = set()
+        for load in libraries:
+            if failure := self._load([load]):
+                unloadable.add(load.root)
+                yield _failed(load.root.name, f"Loading it alone {failure}")
+        together = _without_copies(libraries)
+        if not unloadable and len(together) > 1 and (failure := self._load(together)):
+            yield _failed("", f"Loading all entry points together {failure}")
+
+        for name, node in modules.items():
+            if node not in unloadable:
+                yield from self._import(name, node)
+
+    def command(self, command: str) -> Iterator[Finding]:
+        """Run the user's shell command, in the working directory."""
+        if failure := self._runner.shell(command).failure:
+            yield _failed("", f"The test command {failure}")
+
+    def _sort_modules(
+        self, resolution: Resolution, loads: Sequence[Load]
+    ) -> tuple[dict[str, Node], set[Node]]:
+        """The modules by import name, and the twins of those that are meant for other Pythons."""
+        roots = {load.root for load in loads}
+        twins: dict[str, list[Node]] = {}
+        for node, module in modules_of(resolution).items():
+            folder = paths.in_site(f"{node.folder}/")
+            if node in roots and folder is not None and has_init_function(resolution, node, module):
+                twins.setdefault(f"{folder}{module.stem}", []).append(node)
+        if not twins:
+            return {}, set()
+
+        suffixes = self._runner.python("-S", "-c", _LIST_SUFFIXES).output.split()
+        modules, other_pythons = {}, set()
+        for stem_path, nodes in twins.items():
+            ours = [node for node in nodes if node.filename[node.filename.index(".") :] in suffixes]
+            chosen = (ours or nodes)[0]
+            other_pythons.update(set(nodes) - {chosen, *ours})
+            # A module in a folder that is no package is reached in some way of the package's own.
+            if all(map(str.isidentifier, stem_path.split("/"))):
+                modules[stem_path.replace("/", ".")] = chosen
+        return modules, other_pythons
+
+    def _load(self, loads: Sequence[Load]) -> str:
+        files = [self._trial.location(load.root.path) for load in loads]
+        return self._runner.python("-S", "-c", _LOAD, *files).failure
+
+    def _import(self, name: str, node: Node) -> Iterator[Finding]:
+        ending = self._runner.python("-c", _IMPORT, name)
+        if ending.status == _LACKS_REQUIREMENT:
+            lacking = ending.output.rpartition(" ")[2]
+            message = f"It loads, but could not be imported: this environment lacks {lacking}."
+            advice = "Pass --python for an environment that has the package's requirements."
+            yield Code.NOT_LOAD_TESTED.finding(
+                "note", node.name, message, advice, subjects=[lacking]
+            )
+        elif ending.failure:
+            yield _failed(node.name, f"`import {name}` {ending.failure}")
+
+    def _link_program(self, program: Node) -> Iterator[Finding]:
+        """A program could do anything, so it is linked but not run."""
+        if not (ldd := shutil.which("ldd")):
+            message = "Executables are load-tested only with ldd."
+            yield Code.NOT_LOAD_TESTED.finding("note", program.name, message)
+            return
+        script = '"$0" -r "$1" 2>&1 | grep -E "not found|undefined symbol"'
+        ending = self._runner.run(
+            ["/bin/sh", "-c", script, ldd, self._trial.location(program.path)]
+        )
+        if ending.output:
+            yield _failed(program.name, f"Linking it failed: {' '.join(ending.output.split())}")
+
+
+def _failed(file: str, message: str) -> Finding:
+    return Code.LOAD_FAILED.finding("error", file, message)
+
+
+def _without_copies(loads: Sequence[Load]) -> list[Load]:
+    """Leave out flattened symbolic links, which no program loads beside their originals."""
+    sonames: set[str] = set()
+    for load in loads:
+        for node in load.nodes[1:]:
+            sonames.update(binary.soname for binary in node.binaries)
+    kept = []
+    for load in loads:
+        if load.binary.is_module or not load.binary.soname or load.binary.soname not in sonames:
+            kept.append(load)
+            sonames.add(load.binary.soname)
+    return kept

@@ -1,0 +1,104 @@
+"""Imports that nothing in a load defines. docs/symbols.md says what is judged."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from wheelfix.binary.model import Kind
+from wheelfix.binary.symbols import Import, SymbolTable
+from wheelfix.errors import MalformedBinaryError
+from wheelfix.platforms.base import Platform
+from wheelfix.resolve.graph import Load, State
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.scope import Library, Scope
+from wheelfix.resolve.tree import Origin
+from wheelfix.rules import symbol_causes, underlinked
+from wheelfix.rules.fault import Fault
+
+
+def check(resolution: Resolution) -> Iterator[Fault]:
+    """The faults of each binary, from the first load in which any of its symbols is undefined."""
+    judge = _Judge(resolution.platform)
+    accused = set()
+    # Python binds every symbol at once, and a program only those that it comes to use.
+    for load in sorted(resolution.loads, key=_is_program):
+        if not load.succeeds:
+            continue  # it never gets as far as its symbols
+        scope = Scope(resolution, load)
+        for library in scope.libraries:
+            if library.node.origin is not Origin.PACKAGE or library in accused:
+                continue
+            with suppress(MalformedBinaryError):
+                if undefined := judge.undefined(library, scope, in_python=not _is_program(load)):
+                    accused.add(library)
+                    yield from _faults(resolution, load, scope, library, undefined)
+
+
+def unjudged(resolution: Resolution) -> list[str]:
+    """The libraries that the package takes symbols from, and that were not seen."""
+    names = set()
+    for needs in resolution.bindings.values():
+        for binding, *_ in needs.values():
+            is_assumed = binding.provider and binding.provider.origin is Origin.ASSUMED
+            if is_assumed or binding.state is State.EXCLUDED:
+                names.add(binding.filename)
+    return sorted(names)
+
+
+def _is_program(load: Load) -> bool:
+    return load.binary.kind is Kind.EXECUTABLE
+
+
+def _faults(
+    resolution: Resolution, load: Load, scope: Scope, library: Library, undefined: Sequence[Import]
+) -> Iterator[Fault]:
+    faults, rest = underlinked.explain(resolution, load, scope, library, undefined)
+    yield from faults
+    if rest:
+        yield Fault(symbol_causes.finding(resolution, load, scope, library, rest))
+
+
+def _tables_of(libraries: Sequence[Library] | None) -> list[SymbolTable] | None:
+    if libraries is None:
+        return None
+    return [library.symbols for library in libraries]
+
+
+class _Judge:
+    """Remembers where each binary's imports were found, since many loads share their libraries."""
+
+    def __init__(self, platform: Platform) -> None:
+        self._platform = platform
+        self._content_with: dict[tuple[SymbolTable, bool], set[SymbolTable]] = {}
+
+    def undefined(self, library: Library, scope: Scope, *, in_python: bool) -> list[Import]:
+        """The library's imports that are certain not to be found in this scope."""
+        key = library.symbols, in_python
+        if key in self._content_with and self._content_with[key].issubset(scope.tables):
+            return []
+
+        loader = self._platform.loader
+        named_by: dict[str, list[SymbolTable] | None] = {"": []}
+        definers = set()
+        undefined = []
+        is_luck_of_this_load = False
+        for symbol in loader.imports_of(library.symbols):
+            if symbol.library not in named_by:
+                named_by[symbol.library] = _tables_of(scope.named(library, symbol.library))
+            named = named_by[symbol.library]
+            if named is None:
+                continue  # it is the system's, or not seen
+            if not named and self._platform.system_may_define(symbol.name, (), in_python):
+                continue
+            if not named and scope.unseen:
+                is_luck_of_this_load = True
+            elif definer := loader.find_definer(symbol, named, scope.tables):
+                definers.add(definer)
+            elif not named and self._platform.system_may_define(
+                symbol.name, scope.system, in_python
+            ):
+                is_luck_of_this_load = True
+            else:
+                undefined.append(symbol)
+        if not undefined and not is_luck_of_this_load:
+            self._content_with[key] = definers
+        return undefined
