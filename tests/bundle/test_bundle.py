@@ -1,8 +1,6 @@
 """--bundle, with the real auditwheel and the real delocate."""
 
-import os
 import shutil
-import sys
 
 import pytest
 from support import signatures, wheels
@@ -123,15 +121,6 @@ def test_library_that_this_machine_lacks(build):
 def test_wheel_without_binaries_is_just_copied(build, tmp_path):
     wheel = build({"pkg/a.py": ""}, "any")
     assert repair(wheel, bundle=True, wheel_dir=tmp_path).output.read_bytes() == wheel.read_bytes()
-
-
-@pytest.fixture
-def apple_tools(monkeypatch):
-    """Apple's own on macOS. Elsewhere, the ports that .ci/run puts in WHEELFIX_APPLE_TOOLS."""
-    if folder := os.environ.get("WHEELFIX_APPLE_TOOLS"):
-        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-    elif sys.platform != "darwin":
-        pytest.skip("needs Apple's tools, or WHEELFIX_APPLE_TOOLS")
 
 
 def test_delocate(build, tmp_path, apple_tools):

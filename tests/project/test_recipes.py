@@ -1,6 +1,5 @@
 """The documented CI recipes and the action, run as far as they can be without Docker or GitHub."""
 
-import os
 import re
 import shutil
 import sys
@@ -9,33 +8,19 @@ import pytest
 import yaml
 from support import wheels
 from support.commands import ROOT, SCRIPTS, check, linux_only, run
+from support.recipes import (
+    ON_PATH,
+    documented,
+    needs_cibuildwheel,
+    parsed_by_cibuildwheel,
+    project_with_wheelfix,
+    run_before_all,
+    shell,
+)
 from support.siblings import user
 from support.toolchain import HOST, LINUX, PLAIN_LINUX
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
-ON_PATH = {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"}
-needs_cibuildwheel = pytest.mark.skipif(sys.version_info < (3, 11), reason="needs cibuildwheel 4")
-
-
-def documented(document, fragment):
-    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / document).read_text(), re.S)
-    return next(block for block in blocks if fragment in block)
-
-
-def parsed_by_cibuildwheel(project, text, platform="linux"):
-    from cibuildwheel.options import CommandLineArguments, Options
-
-    project.mkdir(exist_ok=True)
-    (project / "pyproject.toml").write_text(text)
-    arguments = CommandLineArguments.defaults()
-    arguments.package_dir = project
-    return Options(platform, arguments, env={}).build_options(None)
-
-
-def shell(template, cwd, status=0, env=ON_PATH, **placeholders):
-    from cibuildwheel.util.helpers import prepare_command
-
-    run("sh", "-c", prepare_command(template, **placeholders), cwd=cwd, env=env, status=status)
 
 
 def test_repair_after_cibuildwheel(tmp_path):
@@ -57,10 +42,28 @@ def test_repair_wheel_command(build, tmp_path, document):
     }
     places = {"wheel": build(files, PLAIN_LINUX), "dest_dir": tmp_path / "repaired"}
     shell(default.repair_command, tmp_path, status=1, **places | {"dest_dir": tmp_path / "failed"})
-    shell(options.repair_command, tmp_path, **places)
+    (tmp_path / ".wheelfix").mkdir()
+    (tmp_path / ".wheelfix/bin").symlink_to(SCRIPTS)
+    shell(options.repair_command, tmp_path, env={"HOME": str(tmp_path)}, **places)
     (output,) = places["dest_dir"].iterdir()
     assert "manylinux" in output.name
     assert not check(output).findings
+
+
+@needs_cibuildwheel
+@pytest.mark.parametrize("document", ["README.md", "docs/ci.md"])
+def test_every_image_has_the_recipes_python(tmp_path, document):
+    from cibuildwheel.platforms.linux import all_python_configurations
+
+    options = parsed_by_cibuildwheel(tmp_path, documented(document, "repair-wheel-command"))
+    folder = options.before_all.partition("/bin/python ")[0]
+    images, with_python = set(), set()
+    for each in all_python_configurations():
+        image = each.identifier.partition("-")[2]
+        images.add(image)
+        if each.path_str == folder and each.identifier.startswith("cp31"):
+            with_python.add(image)
+    assert with_python == images
 
 
 @needs_cibuildwheel
@@ -81,16 +84,33 @@ def test_audit_command(broken, build, tmp_path):
 
 @pytest.mark.published
 @needs_cibuildwheel
-@pytest.mark.parametrize("recipe", ["repair-wheel-command", "audit-command"])
-def test_recipe_installs_wheelfix(tmp_path, recipe):
-    project = tmp_path / "project"
-    options = parsed_by_cibuildwheel(project, documented("docs/ci.md", recipe))
-    (project / "tools").mkdir()
-    (project / "tools/wheelfix").symlink_to(ROOT)
+def test_audit_recipe_installs_wheelfix(tmp_path):
+    project = project_with_wheelfix(tmp_path / "project")
+    options = parsed_by_cibuildwheel(project, documented("docs/ci.md", "audit-command"))
     run(sys.executable, "-m", "venv", tmp_path / "build")
-    command = options.before_build or f"pip install {' '.join(options.audit_requires)}"
-    path = {"PATH": f"{tmp_path}/build/bin:/usr/bin:/bin"}
-    shell(f"{command} && wheelfix --version", project, env=path, project=project)
+    command = f"pip install {' '.join(options.audit_requires)} && wheelfix --version"
+    shell(command, project, env={"PATH": f"{tmp_path}/build/bin:/usr/bin:/bin"})
+
+
+@pytest.mark.published
+@needs_cibuildwheel
+@pytest.mark.parametrize("platform", ["linux", "macos"])
+def test_repair_recipe_needs_nothing_of_the_python_being_built(build, tmp_path, platform):
+    project = project_with_wheelfix(tmp_path / "project")
+    recipe = documented("docs/ci.md", "repair-wheel-command")
+    options = parsed_by_cibuildwheel(project, recipe, platform)
+    run_before_all(options, project, home=tmp_path)
+
+    # The oldest Python at hand, and without pip, as the uv frontend leaves it.
+    pythons = filter(None, map(shutil.which, ["python3.8", "python3.9", sys.executable]))
+    oldest = next(each for each in pythons if run(each, "-V", status=None).returncode == 0)
+    run(oldest, "-m", "venv", "--without-pip", tmp_path / "build")
+    env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}/build/bin:/usr/bin:/bin"}
+    wheel = build({"pkg/a.py": ""}, "any")
+    places = {"wheel": wheel, "dest_dir": tmp_path / "repaired", "delocate_archs": "arm64"}
+    shell(options.before_build or "true", project, env=env, project=project)
+    shell(options.repair_command, project, env=env, **places)
+    assert (tmp_path / "repaired" / wheel.name).exists()
 
 
 def action_step(index, tmp_path, status=0, **inputs):

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from wheelfix import paths
 from wheelfix.binary.model import Kind
+from wheelfix.bundle.build_machine import Library
+from wheelfix.bundle.externals import Externals
 from wheelfix.codes import Code
 from wheelfix.errors import RepairError
 from wheelfix.findings import Finding
@@ -31,3 +33,18 @@ def check(given: Resolution, bundled: Contents) -> Iterator[Finding]:
         message = "It is not in the package, a sibling or the system."
         finding = Code.BUNDLED.finding("note", name, message, subjects=[library])
         yield replace(finding, fix=("copy it in from this machine",))
+
+
+def originals(
+    given: Resolution, externals: Externals, bundled: Contents
+) -> Iterator[tuple[str, Library]]:
+    """The name of each copy in the wheel, with the library on this machine that it was made of."""
+    bundler = given.platform.bundler
+    for name in bundled.binaries:
+        if name in given.contents.by_name:
+            continue
+        for library in externals.copies:
+            if bundler.original_name(library.path.name) == bundler.original_name(
+                paths.basename(name)
+            ):
+                yield name, library

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from wheelfix.errors import RepairError
 from wheelfix.options import Options
-from wheelfix.platforms.bundler import Bundler
+from wheelfix.platforms.bundler import Bundler, Exclusion
 
 
 def run(
-    bundler: Bundler, wheel: Path, excluded: Sequence[str], options: Options, scratch: Path
+    bundler: Bundler, wheel: Path, excluded: Sequence[Exclusion], options: Options, scratch: Path
 ) -> Path:
     """Copy in every external library but the `excluded`, and return the new wheel in `scratch`."""
     output = scratch / "bundled"

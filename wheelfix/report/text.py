@@ -76,13 +76,20 @@ def summary(report: Report) -> str:
         return report.error
     left = remaining(report.findings, report.outcome)
     mended = [each for each in report.findings if each.fix and each.severity != "note"]
-    files = _count(len({each.file for each in report.findings if each.fix}), "file")
+    changed = {each.file for each in report.findings if each.fix}
+    files = _count(len(changed), "file")
     rest = f"{_tally(left)} left" if left else "nothing left"
     if report.outcome == "checked":
         fixable = "all" if len(mended) == len(left) else len(mended) or "none"
         line = f"{_tally(left)}; wheelfix repair can fix {fixable}" if left else "ok"
+    elif report.outcome == "planned" and not changed:
+        line = f"would only run the bundler, which may retag it; {rest} (dry run, nothing written)"
     elif report.outcome == "planned":
         line = f"would fix {_tally(mended)} in {files}; {rest} (dry run, nothing written)"
+    elif report.outcome == "repaired" and not changed:
+        line = f"{_bundlers_part(report)}, with nothing to fix or copy; {rest}"
+    elif report.outcome == "repaired" and not mended:
+        line = f"repaired: changed {files}; {rest}"
     elif report.outcome == "repaired":
         line = f"repaired: fixed {_tally(mended)} in {files}; {rest}"
     elif report.outcome == "refused":
@@ -96,6 +103,13 @@ def summary(report: Report) -> str:
     if report.output and str(report.output) != report.source:
         line += f" -> {report.output}"
     return line
+
+
+def _bundlers_part(report: Report) -> str:
+    """What happened to a wheel that only the bundler changed."""
+    if report.output and report.output.name != os.path.basename(report.source):
+        return "retagged"
+    return "rewritten by the bundler"
 
 
 def summary_line(report: Report, colour: bool) -> str:

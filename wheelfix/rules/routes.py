@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, Edit, Need
+from wheelfix.binary.model import Binary, Edit, Kind, Need
 from wheelfix.codes import Code
 from wheelfix.findings import Finding, Severity, listing
 from wheelfix.resolve.resolution import Resolution
@@ -62,6 +62,8 @@ class _Router:
                 f"{provider.scheme} scheme depends on the install prefix."
             )
             advice = "Move both files into one scheme, or name the route with --add-rpath."
+            if self.node.scheme == "scripts" and self.binary.kind is Kind.EXECUTABLE:
+                advice += " --bundle moves a program into site-packages, behind a launcher."
             return self._finding(Code.CROSS_SCHEME, severity_of([need]), [wanted], message, advice)
         if self.resolution.platform.route(self.node.folder, provider.folder) is None:
             message = f"It needs {where}, whose folder cannot be spelt in a search path."

@@ -1,82 +1,165 @@
 """The bundle step: hand a repaired wheel to the platform's bundler, and plan for what it returns.
 
-The first repair lets the bundler see which libraries are really missing. The second restores any
-route that the bundler dropped, and removes the build paths that it needed.
+The first repair lets the bundler see which libraries are really missing. The second gives the
+copies their routes, and removes the build paths that the bundler needed.
 """
 
+import functools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from wheelfix.binary.model import BinaryId, Edit
+from wheelfix.blob import MemoryBlob
+from wheelfix.bundle import build_machine, comparison, copies, externals, process, programs, rpaths
+from wheelfix.bundle.externals import Externals
 from wheelfix.errors import InputError, RepairError
+from wheelfix.findings import Finding, listing
 from wheelfix.package.base import Package, WritablePackage
+from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
+from wheelfix.resolve.resolver import after_edits
 from wheelfix.run.apply import apply
 from wheelfix.run.job import Job
 from wheelfix.run.plan import Plan, in_report_order
+from wheelfix.run.survey import BuildMachineSurvey
 from wheelfix.run.verify import verify_files
 
 
-def applies_to(plan: Plan) -> bool:
-    """Whether the package has any code that a bundler could work on."""
-    return plan.before is not None and bool(plan.before.native)
+class Bundling:
+    """The bundling of one wheel. Its intermediate forms lie aside until `cleanup` closes."""
+
+    def __init__(
+        self,
+        job: Job,
+        wheel: WritablePackage,
+        analyse: Callable[[Job, Package], Plan],
+        cleanup: ExitStack,
+    ) -> None:
+        assert isinstance(wheel, WritableWheel)
+        self._job = job
+        self._wheel = wheel
+        self._analyse = functools.partial(analyse, job)
+        self._cleanup = cleanup
+        scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wheelfix-"))
+        self._scratch = Path(scratch)
+
+    def prepare(self, plan: Plan) -> tuple[Plan, Externals]:
+        """The first repair, which promises a copy of each external library that is to be had."""
+        plan = self._with_programs_moved(plan)
+        if plan.external:
+            plan = replace(plan, binary_edits=build_machine.sparing_build_paths(plan.binary_edits))
+
+        assert plan.before is not None
+        assert isinstance(self._job.survey, BuildMachineSurvey)
+        siblings_files = functools.partial(self._job.survey.siblings_files, plan.contents)
+        outside = externals.sort(after_edits(plan.before, plan.binary_edits), siblings_files)
+        findings = _with_promises(plan, outside.absent)
+        return replace(plan, findings=findings, is_bundled=True), outside
+
+    def run(self, plan: Plan, outside: Externals) -> tuple[WritablePackage, Plan]:
+        """The wheel to carry on with and its plan, which also has the findings of the first."""
+        given, options = plan.after, self._job.options
+        assert given is not None
+        bundler = given.platform.bundler
+        repaired = self._write(plan, "repaired")
+        output = process.run(
+            bundler, repaired.package.path, outside.excluded, options, self._scratch
+        )
+
+        try:
+            bundled = self._open(output)
+            second = self._analyse(bundled)
+        except InputError as error:
+            raise RepairError(f"the bundler wrote a damaged wheel: {error}") from None
+        notes = list(copies.check(given, second.contents))
+        with_fingerprints = bundler.keeps_fingerprints(options)
+        comparison.check_files(
+            repaired.contents, second.contents, with_fingerprints=with_fingerprints
+        )
+
+        if edits := rpaths.restoring(given, outside, second.contents):
+            bundled = self._write(_only(second, edits), "restored").package
+            second = self._analyse(bundled)
+        if second.after is None:
+            raise RepairError("the bundler gave the wheel a tag of another platform")
+        if not second.remaining_errors:
+            comparison.check_loads(given, second.after)
+
+        is_same = output.name == self._wheel.path.name and _hashes(bundled) == _hashes(self._wheel)
+        if is_same and not plan.external:
+            return self._wheel, replace(plan, is_bundled=False)
+        done = [finding for finding in plan.findings if finding.fix]
+        left = _with_promises(second, absent=second.contents.needed_names)
+        findings = in_report_order([*done, *notes, *left])
+        return bundled, replace(second, findings=findings, is_bundled=True)
+
+    def _with_programs_moved(self, plan: Plan) -> Plan:
+        assert plan.after is not None
+        moves = list(programs.moves(plan.after))
+        if not moves:
+            return plan
+        wheel = self._wheel
+        with wheel.draft(
+            self._job.workers.pieces, self._scratch / "moved" / wheel.path.name
+        ) as draft:
+            for move in moves:
+                program = wheel.open(plan.contents.by_name[move.old_name])
+                draft.write(move.new_name, program, make_executable=True)
+                draft.write(move.old_name, MemoryBlob(move.launcher), make_executable=True)
+            path = draft.stage(()).commit()
+        plan = self._analyse(self._open(path))
+        findings = in_report_order([*(move.finding for move in moves), *plan.findings])
+        return replace(plan, findings=findings)
+
+    def _write(self, plan: Plan, folder: str) -> "_Written":
+        """Carry out a plan in the scratch folder, and check what was written."""
+        wheel, workers = plan.contents.package, self._job.workers
+        assert isinstance(wheel, WritableWheel)
+        with wheel.draft(workers.pieces, self._scratch / folder / wheel.path.name) as draft:
+            applied = apply(plan, draft, workers)
+            contents = verify_files(applied, plan, workers)
+            written = self._open(applied.staged.commit())
+        return _Written(written, replace(contents, package=written))
+
+    def _open(self, path: Path) -> WritableWheel:
+        return self._cleanup.enter_context(closing(self._wheel.succeeded_by(path)))
 
 
-def promise_copies(plan: Plan) -> Plan:
-    """The plan with each external library counted as something that the repair will mend."""
+class _Written(NamedTuple):
+    package: WritableWheel
+    contents: Contents
+
+
+def _only(plan: Plan, edits: Mapping[BinaryId, Edit]) -> Plan:
+    """The plan with these edits for its only changes."""
+    return replace(
+        plan, binary_edits=edits, source_edits={}, new_files={}, new_executables=(), removals=()
+    )
+
+
+def _with_promises(plan: Plan, absent: Collection[str]) -> list[Finding]:
+    """The findings, with a copy as the fix for each external library, or an error without one."""
+    assert plan.before is not None
+    variable = plan.before.platform.bundler.search_variable
     findings = []
     for finding in plan.findings:
-        if finding in plan.external:
-            finding = replace(finding, fix=("copy it into the wheel",), advice="")
-        findings.append(finding)
-    return replace(plan, findings=findings, is_bundled=True)
-
-
-def bundle(
-    job: Job,
-    wheel: WritablePackage,
-    plan: Plan,
-    analyse: Callable[[Job, Package], Plan],
-    cleanup: ExitStack,
-) -> tuple[WritablePackage, Plan]:
-    """The wheel to carry on with and its plan, which also has the findings of the first.
-
-    The wheel lies in a scratch folder until `cleanup` closes.
-    """
-    from wheelfix.bundle import copies, exclusions, process
-
-    assert isinstance(wheel, WritableWheel)
-    assert plan.after is not None
-    scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wheelfix-")))
-    repaired = _repair_for_bundler(job, wheel, plan, scratch / "repaired" / wheel.path.name)
-    excluded = exclusions.not_to_copy(plan.after)
-    output = process.run(plan.after.platform.bundler, repaired, excluded, job.options, scratch)
-
-    try:
-        bundled = cleanup.enter_context(closing(wheel.succeeded_by(output)))
-        if output.name == wheel.path.name and _hashes(bundled) == _hashes(wheel):
-            return wheel, replace(plan, is_bundled=False)
-        second = analyse(job, bundled)
-    except InputError as error:
-        raise RepairError(f"the bundler wrote a damaged wheel: {error}") from None
-
-    done = [finding for finding in plan.findings if finding.fix]
-    done += copies.check(plan.after, second.contents)
-    findings = in_report_order([*done, *second.findings])
-    return bundled, replace(second, findings=findings, is_bundled=True)
-
-
-def _repair_for_bundler(job: Job, wheel: WritableWheel, plan: Plan, destination: Path) -> Path:
-    from wheelfix.bundle import build_machine
-
-    if plan.external:
-        plan = replace(plan, binary_edits=build_machine.sparing_build_paths(plan.binary_edits))
-    with wheel.draft(job.workers.pieces, destination) as draft:
-        applied = apply(plan, draft, job.workers)
-        verify_files(applied, plan, job.workers)
-        return applied.staged.commit()
+        lacking = [name for name in finding.subjects if name in absent]
+        if finding not in plan.external:
+            findings.append(finding)
+        elif lacking:
+            advice = (
+                f"This machine has no usable {listing(lacking)} to copy. Add the folder to "
+                f"{variable}, or pass --exclude if users install it themselves, or --with PATH "
+                "if another wheel has it."
+            )
+            findings.append(replace(finding, severity="error", advice=advice))
+        else:
+            findings.append(replace(finding, fix=("copy it into the wheel",), advice=""))
+    return findings
 
 
 def _hashes(wheel: Package) -> dict[str, str]:

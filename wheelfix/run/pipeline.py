@@ -11,7 +11,6 @@ from wheelfix.package.base import Package, WritablePackage
 from wheelfix.platforms import platform_of
 from wheelfix.report.model import LoadTest, Outcome, Report, Result
 from wheelfix.resolve.resolver import resolve
-from wheelfix.run import bundling
 from wheelfix.run.apply import apply
 from wheelfix.run.job import Job
 from wheelfix.run.plan import Plan, make_plan
@@ -66,19 +65,19 @@ def check(job: Job, package: Package) -> Result:
 def repair(job: Job, package: WritablePackage) -> Report:
     """Mend the package, with bundling between a first plan and the last if it was asked for."""
     plan = _analyse(job, package)
-    will_bundle = job.options.bundle and bundling.applies_to(plan)
-    if will_bundle:
-        plan = bundling.promise_copies(plan)
-    if report := _reason_to_stop(job, plan):
-        return report
-
     try:
         with ExitStack() as cleanup:
-            if will_bundle:
-                job.reach("bundling")
-                package, plan = bundling.bundle(job, package, plan, _analyse, cleanup)
+            if job.options.bundle and plan.before and plan.before.native:
+                from wheelfix.run.bundling import Bundling
+
+                bundling = Bundling(job, package, _analyse, cleanup)
+                plan, externals = bundling.prepare(plan)
                 if report := _reason_to_stop(job, plan):
                     return report
+                job.reach("bundling")
+                package, plan = bundling.run(plan, externals)
+            if report := _reason_to_stop(job, plan):
+                return report
             if plan.has_changes or not package.is_in_place:
                 return _carry_out(job, package, plan)
             if plan.remaining_errors:

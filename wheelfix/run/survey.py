@@ -26,15 +26,35 @@ class Survey:
 
 
 class BuildMachineSurvey(Survey):
-    """For a wheel that is to be bundled: a build path shows the siblings that it was built with."""
+    """For a wheel that is to be bundled: the machine shows its siblings, and nothing is guessed."""
 
     def around(self, contents: Contents, platform: Platform) -> Surroundings:
+        from wheelfix.bundle import guesses
+
+        self._add_environments(contents.rpaths)
+        guessed = guesses.made_for(contents, super().around(contents, platform), platform)
+        self._add_environments(guessed.values())
+        return guesses.ruled_out(guessed, super().around(contents, platform))
+
+    def siblings_files(
+        self, contents: Contents, filename: str, places: Iterable[str]
+    ) -> list[Node]:
+        """The siblings' files with a name that an external library looks for in `places`."""
+        self._add_environments(places)
+        nodes = []
+        for sibling in self._siblings:
+            if sibling.fits(contents.metadata):
+                nodes += sibling.nodes([filename], sibling.files_of(contents.metadata.name))
+        return nodes
+
+    def _add_environments(self, places: Iterable[str]) -> None:
+        """They are kept for the bundler's output, which no longer has the paths that show them."""
         from wheelfix.bundle.build_machine import build_environments
 
-        # They are kept for the bundler's output, which no longer has those paths.
-        for folder in build_environments(contents.rpaths):
-            self._siblings.append(SiteSibling(Site(folder)))
-        return super().around(contents, platform)
+        known = {sibling.path for sibling in self._siblings}
+        for folder in build_environments(places):
+            if folder not in known:
+                self._siblings.append(SiteSibling(Site(folder)))
 
 
 class InstalledSurvey(Survey):

@@ -10,7 +10,7 @@ from wheelfix.binary.elf.file import ElfFile
 from wheelfix.blob import Blob
 from wheelfix.errors import RepairError
 from wheelfix.options import Options
-from wheelfix.platforms.bundler import Bundler
+from wheelfix.platforms.bundler import Bundler, Exclusion, places_from_variable
 
 _HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
 
@@ -21,9 +21,21 @@ class Auditwheel(Bundler):
     name = "auditwheel"
     search_variable = "LD_LIBRARY_PATH"
 
-    def command(self, excluded: Sequence[str], options: Options) -> list[str]:
+    def places(self, filename: str, named: Sequence[str]) -> list[str]:
+        from auditwheel.lddtree import load_ld_paths  # type: ignore[import-untyped]
+        from auditwheel.libc import Libc  # type: ignore[import-untyped]
+
+        places = list(named)
+        places += places_from_variable("AUDITWHEEL_LD_LIBRARY_PATH", filename)
+        places += places_from_variable(self.search_variable, filename)
+        for libc in (Libc.GLIBC, Libc.MUSL):
+            places += (f"{folder}/{filename}" for folder in load_ld_paths(libc)["conf"])
+        return places
+
+    def command(self, excluded: Sequence[Exclusion], options: Options) -> list[str]:
         command = ["auditwheel", "repair"]
-        for pattern in (*map(glob.escape, excluded), *options.exclude):
+        literals = [glob.escape(each.filename) for each in excluded]
+        for pattern in (*literals, *options.exclude):
             command.append(f"--exclude={pattern}")
         if options.plat:
             command.append(f"--plat={options.plat}")
@@ -38,6 +50,9 @@ class Auditwheel(Bundler):
 
     def original_name(self, filename: str) -> str:
         return _HASH_IN_NAME.sub("", filename)
+
+    def keeps_fingerprints(self, options: Options) -> bool:
+        return not options.strip
 
     def check_output(self, file: str, content: Blob) -> None:
         if not fingerprint.is_aligned(ElfFile(content)):

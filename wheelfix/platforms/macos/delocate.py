@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelfix.blob import Blob
 from wheelfix.options import Options
-from wheelfix.platforms.bundler import Bundler
+from wheelfix.platforms.bundler import Bundler, Exclusion, places_from_variable
 
 
 class Delocate(Bundler):
@@ -14,15 +14,25 @@ class Delocate(Bundler):
     name = "delocate"
     search_variable = "DYLD_LIBRARY_PATH"
 
-    def command(self, excluded: Sequence[str], options: Options) -> list[str]:
+    def places(self, filename: str, named: Sequence[str]) -> list[str]:
+        return [
+            *places_from_variable(self.search_variable, filename),
+            *named,
+            *places_from_variable("DYLD_FALLBACK_LIBRARY_PATH", filename),
+            f"/usr/local/lib/{filename}",
+        ]
+
+    def command(self, excluded: Sequence[Exclusion], options: Options) -> list[str]:
         command = [
             "delocate.cmd.delocate_wheel",
             # To delocate a sibling's library is missing. The second repair catches what really is.
             "--ignore-missing-dependencies",
             "--no-sanitize-rpaths",
         ]
-        for name in excluded:
-            command.append(f"--exclude=/{name}")
+        for each in excluded:
+            # It takes no globs, and looks for the text in a library's real path.
+            for text in (f"/{each.filename}", *each.files):
+                command.append(f"--exclude={text}")
         if options.require_archs:
             command.append(f"--require-archs={options.require_archs}")
         return command
@@ -32,6 +42,9 @@ class Delocate(Bundler):
 
     def original_name(self, filename: str) -> str:
         return filename
+
+    def keeps_fingerprints(self, options: Options) -> bool:
+        return False  # Apple's tools are free to lay out a file's tables anew
 
     def check_output(self, file: str, content: Blob) -> None:
         return None
