@@ -34,12 +34,12 @@ def bundle(wheel, *arguments, **options):
 
 
 def refusal(wheel, *arguments):
-    """The errors of a run that must write nothing."""
+    """The errors that have no fix, in a run that must write nothing."""
     before = wheel.read_bytes()
     result = cli("repair", "--bundle", "--format", "json", *arguments, wheel, status=1)
     assert [each.read_bytes() for each in wheel.parent.iterdir()] == [before]
     (report,) = json.loads(result.stdout)["packages"]
-    return [each for each in report["findings"] if each["severity"] == "error"]
+    return [each for each in report["findings"] if each["severity"] == "error" and not each["fix"]]
 
 
 def copied(wheel):
@@ -156,7 +156,7 @@ def test_guess_that_the_machine_cannot_settle_gets_no_tag(build):
 def test_absent_library_at_a_users_path_is_not_promised(build, apple_tools, flags):
     module = library(MAC, "", ["/opt/homebrew/opt/gone/lib/libgone.1.dylib"])
     (error,) = refusal(build({MAC_MODULE: module}, MAC), *flags)
-    assert (error["code"], error["fix"]) == ("system-path", [])
+    assert (error["code"], error["subjects"]) == ("system-path", ["libgone.1.dylib"])
 
 
 def test_absent_indirect_library_at_a_users_path_is_refused(build, apple_tools, tmp_path):

@@ -28,7 +28,7 @@ def change_code(files):
 
 
 def move_a_need(files):
-    files[MODULE] = files[MODULE].replace(b"$ORIGIN/one", b"$ORIGIN/two")
+    files[MODULE] = files[MODULE].replace(b"libown.so", b"libtwo.so")
 
 
 def supply_an_excluded_library(files):
@@ -62,7 +62,7 @@ def test_harm_is_refused(build, monkeypatch, harm, complaint):
     files = {
         MODULE: extension("_ext", ["libown.so", "libtheirs.so"], ["$ORIGIN/one"]),
         "pkg/one/libown.so": library(LINUX, "libown.so", value=1),
-        "pkg/two/libown.so": library(LINUX, "libown.so", value=2),
+        "pkg/one/libtwo.so": library(LINUX, "libtwo.so", value=2),
         "pkg/data.txt": "data",
     }
     report = left_alone(build(files, PLAIN_LINUX), 1, bundle=True, exclude=["libtheirs.so"])

@@ -12,8 +12,20 @@ from wheelfix.bundle import guesses
 from wheelfix.errors import MalformedBinaryError, RepairError
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
+from wheelfix.package.wheel import Wheel
 from wheelfix.resolve.graph import Binding, Load, State
 from wheelfix.resolve.resolution import Resolution
+
+
+def is_same(given: Wheel, bundled: Wheel) -> bool:
+    """Whether the bundler has done no more than write its own name into the metadata."""
+    if given.path.name != bundled.path.name or given.metadata.tags != bundled.metadata.tags:
+        return False
+    return _hashes(given) == _hashes(bundled)
+
+
+def _hashes(wheel: Wheel) -> dict[str, str]:
+    return {file.name: file.hash for file in wheel.files if not _is_bundlers_to_write(file)}
 
 
 def check_files(given: Contents, bundled: Contents, *, with_fingerprints: bool) -> None:

@@ -43,8 +43,7 @@ def originals(
     for name in bundled.binaries:
         if name in given.contents.by_name:
             continue
+        filename = bundler.original_name(paths.basename(name))
         for library in externals.copies:
-            if bundler.original_name(library.path.name) == bundler.original_name(
-                paths.basename(name)
-            ):
+            if bundler.original_name(library.path.name) == filename:
                 yield name, library

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.blob import MemoryBlob
@@ -21,6 +20,7 @@ from wheelfix.findings import Finding, listing
 from wheelfix.package.base import Package, WritablePackage
 from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
+from wheelfix.platforms.bundler import Bundler
 from wheelfix.resolve.resolver import after_edits
 from wheelfix.run.apply import apply
 from wheelfix.run.job import Job
@@ -62,40 +62,42 @@ class Bundling:
 
     def run(self, plan: Plan, outside: Externals) -> tuple[WritablePackage, Plan]:
         """The wheel to carry on with and its plan, which also has the findings of the first."""
-        given, options = plan.after, self._job.options
+        given = plan.after
         assert given is not None
-        bundler = given.platform.bundler
-        repaired = self._write(plan, "repaired")
-        output = process.run(
-            bundler, repaired.package.path, outside.excluded, options, self._scratch
-        )
-
-        try:
-            bundled = self._open(output)
-            second = self._analyse(bundled)
-        except InputError as error:
-            raise RepairError(f"the bundler wrote a damaged wheel: {error}") from None
+        bundled, second = self._run_bundler(plan, given.platform.bundler, outside)
         notes = list(copies.check(given, second.contents))
-        with_fingerprints = bundler.keeps_fingerprints(options)
-        comparison.check_files(
-            repaired.contents, second.contents, with_fingerprints=with_fingerprints
-        )
 
         if edits := rpaths.restoring(given, outside, second.contents):
-            bundled = self._write(_only(second, edits), "restored").package
+            bundled, _ = self._write(_only(second, edits), "restored")
             second = self._analyse(bundled)
         if second.after is None:
             raise RepairError("the bundler gave the wheel a tag of another platform")
         if not second.remaining_errors:
             comparison.check_loads(given, second.after)
 
-        is_same = output.name == self._wheel.path.name and _hashes(bundled) == _hashes(self._wheel)
-        if is_same and not plan.external:
+        if not plan.external and comparison.is_same(self._wheel, bundled):
             return self._wheel, replace(plan, is_bundled=False)
         done = [finding for finding in plan.findings if finding.fix]
+        # Whatever is still external is a library that the bundler did not find.
         left = _with_promises(second, absent=second.contents.needed_names)
         findings = in_report_order([*done, *notes, *left])
         return bundled, replace(second, findings=findings, is_bundled=True)
+
+    def _run_bundler(
+        self, plan: Plan, bundler: Bundler, outside: Externals
+    ) -> tuple[WritableWheel, Plan]:
+        """What the bundler makes of the first repair, with its files checked."""
+        options = self._job.options
+        repaired, contents = self._write(plan, "repaired")
+        output = process.run(bundler, repaired.path, outside.excluded, options, self._scratch)
+        try:
+            bundled = self._open(output)
+            second = self._analyse(bundled)
+        except InputError as error:
+            raise RepairError(f"the bundler wrote a damaged wheel: {error}") from None
+        is_exact = bundler.keeps_fingerprints(options)
+        comparison.check_files(contents, second.contents, with_fingerprints=is_exact)
+        return bundled, second
 
     def _with_programs_moved(self, plan: Plan) -> Plan:
         assert plan.after is not None
@@ -103,9 +105,8 @@ class Bundling:
         if not moves:
             return plan
         wheel = self._wheel
-        with wheel.draft(
-            self._job.workers.pieces, self._scratch / "moved" / wheel.path.name
-        ) as draft:
+        destination = self._scratch / "moved" / wheel.path.name
+        with wheel.draft(self._job.workers.pieces, destination) as draft:
             for move in moves:
                 program = wheel.open(plan.contents.by_name[move.old_name])
                 draft.write(move.new_name, program, make_executable=True)
@@ -115,7 +116,7 @@ class Bundling:
         findings = in_report_order([*(move.finding for move in moves), *plan.findings])
         return replace(plan, findings=findings)
 
-    def _write(self, plan: Plan, folder: str) -> "_Written":
+    def _write(self, plan: Plan, folder: str) -> tuple[WritableWheel, Contents]:
         """Carry out a plan in the scratch folder, and check what was written."""
         wheel, workers = plan.contents.package, self._job.workers
         assert isinstance(wheel, WritableWheel)
@@ -123,15 +124,10 @@ class Bundling:
             applied = apply(plan, draft, workers)
             contents = verify_files(applied, plan, workers)
             written = self._open(applied.staged.commit())
-        return _Written(written, replace(contents, package=written))
+        return written, replace(contents, package=written)
 
     def _open(self, path: Path) -> WritableWheel:
         return self._cleanup.enter_context(closing(self._wheel.succeeded_by(path)))
-
-
-class _Written(NamedTuple):
-    package: WritableWheel
-    contents: Contents
 
 
 def _only(plan: Plan, edits: Mapping[BinaryId, Edit]) -> Plan:
@@ -160,7 +156,3 @@ def _with_promises(plan: Plan, absent: Collection[str]) -> list[Finding]:
         else:
             findings.append(replace(finding, fix=("copy it into the wheel",), advice=""))
     return findings
-
-
-def _hashes(wheel: Package) -> dict[str, str]:
-    return {file.name: file.hash for file in wheel.files}
