@@ -24,11 +24,12 @@ def put(folder, name, needs=(), rpath=(), target=LINUX, **options):
     return folder
 
 
-def bundle(wheel, *arguments, **options):
-    """The new wheel, which a second run must leave as it is."""
+def bundle(wheel, *arguments, copies, **options):
+    """The new wheel, which must have these copies, and which a second run must leave as it is."""
     wheelhouse = wheel.parent.with_name("wheelhouse")
     cli("repair", "--bundle", "-w", wheelhouse, *arguments, wheel, **options)
     (output,) = wheelhouse.iterdir()
+    assert copied(output) == copies
     assert "unchanged" in cli("repair", "--bundle", *arguments, output, **options).stdout
     return output
 
@@ -63,8 +64,7 @@ def test_kept_rpath_still_leads_to_an_excluded_library(build, venv, tmp_path, is
         out = put(tmp_path / "out", "libext.so", ["libfriend.so"], [kept])
         module = extension("_ext", ["libext.so"], [out])
     wheel = build({MODULE: module}, PLAIN_LINUX)
-    output = bundle(wheel, "--exclude", "libfriend.so", "--keep-rpath", kept)
-    assert copied(output) == {"libext"}
+    output = bundle(wheel, "--exclude", "libfriend.so", "--keep-rpath", kept, copies={"libext"})
     shutil.rmtree(out)
     venv.install(output)
     assert venv.execute(VALUE).stdout == "11\n"
@@ -75,7 +75,7 @@ def test_route_to_an_excluded_siblings_library_survives(build, venv, tmp_path):
     out = put(tmp_path / "out", "libext.so")
     rpaths = ["$ORIGIN/../friend/lib", "/opt/engine/lib", out]
     wheel = build({MODULE: extension("_ext", ["libengine.so", "libext.so"], rpaths)}, PLAIN_LINUX)
-    output = bundle(wheel, "--exclude", "libengine.so")
+    output = bundle(wheel, "--exclude", "libengine.so", copies={"libext"})
     assert links(wheels.members(output)[MODULE]).rpaths == [*rpaths[:2], "$ORIGIN/../pkg.libs"]
     venv.install(output, sibling(tmp_path / "others", LINUX))
     assert venv.execute(VALUE).stdout == "5\n"
@@ -92,8 +92,7 @@ def test_indirect_needs_are_excluded_too(build, venv, tmp_path, is_shown):
     wheel = build({MODULE: extension("_ext", ["libext.so"], [out])}, PLAIN_LINUX)
     files = {"torch/lib/libc10.so": library(LINUX, "libc10.so", value=20)}
     torch = wheels.build(tmp_path / "others", files, LINUX, "torch")
-    output = bundle(wheel, *(["--with", torch] if is_shown else []))
-    assert copied(output) == {"libext", "libdeep"}
+    output = bundle(wheel, *(["--with", torch] if is_shown else []), copies={"libext", "libdeep"})
 
     shutil.rmtree(out)
     driver = put(tmp_path / "driver", "libcuda.so.1", value=3000)
@@ -138,8 +137,7 @@ def test_rpath_into_a_sibling_does_not_hide_the_machines_library(build, venv, tm
     else:
         wheel = build({MODULE: module}, PLAIN_LINUX)
         search = f"{host}:{put(tmp_path / 'env/site-packages/pyarrow', 'libarrow.so')}"
-    output = bundle(wheel, env={"LD_LIBRARY_PATH": search})
-    assert copied(output) == {"libyaml"}
+    output = bundle(wheel, env={"LD_LIBRARY_PATH": search}, copies={"libyaml"})
     files = {"pyarrow/libarrow.so": library(LINUX, "libarrow.so", value=4)}
     venv.install(output, wheels.build(tmp_path / "others", files, LINUX, "pyarrow"))
     assert venv.execute(VALUE).stdout == "34\n"
@@ -175,8 +173,13 @@ def test_delocate_excludes_a_need_that_is_a_link(build, apple_tools, tmp_path, g
     link.symlink_to("libavcodec.60.3.100.dylib")
     put(out, "libext.dylib", [] if is_direct else [str(link)], target=MAC)
     needs = [f"{out}/libext.dylib", *([str(link)] if is_direct else [])]
-    output = bundle(build({MAC_MODULE: library(MAC, "", needs)}, MAC), "--exclude", glob)
-    assert copied(output) == {"libext"}
+    wheel = build({MAC_MODULE: library(MAC, "", needs)}, MAC)
+    bundle(wheel, "--exclude", glob, copies={"libext"})
+
+
+def test_need_that_spells_the_way_into_a_requirement_is_no_guess(build, apple_tools):
+    module = library(MAC, "", ["@loader_path/../friend/libengine.dylib"])
+    cli("repair", "--bundle", build({MAC_MODULE: module}, MAC, requires=["friend"]))
 
 
 TOOL = """
@@ -200,14 +203,12 @@ def test_program_that_links_the_wheels_library(build, venv, tmp_path, has_extern
     run("gcc", "-xc", "-", *link, "-o", tmp_path / "tool", input=TOOL)
     files["pkg-1.0.data/scripts/tool"] = (tmp_path / "tool").read_bytes()
     wheel = build(files, PLAIN_LINUX)
-    assert "--bundle moves" in cli("check", wheel, status=1).stdout
-
-    output = bundle(wheel)
-    assert copied(output) == ({"libext"} if has_external else set())
+    output = bundle(wheel, copies={"libext"} if has_external else set())
     shutil.rmtree(out)
     venv.install(output)
     result = run(venv.path / "bin/tool", "two words", status=7)
     assert result.stdout == f"{30 if has_external else 20} two words 1"
+    assert "--bundle moves" in cli("check", wheel, status=1).stdout
 
 
 def test_program_is_moved_on_macos_too(build, apple_tools):
@@ -215,7 +216,7 @@ def test_program_is_moved_on_macos_too(build, apple_tools):
         "pkg/libown.dylib": library(MAC, MAC.name("own")),
         "pkg-1.0.data/scripts/tool": program(MAC, [MAC.name("own")]),
     }
-    members = wheels.members(bundle(build(files, MAC)))
+    members = wheels.members(bundle(build(files, MAC), copies=set()))
     assert members["pkg-1.0.data/scripts/tool"].startswith(b"#!python\n")
     assert links(members["pkg.scripts/tool"]).needs == ["@loader_path/../pkg/libown.dylib"]
 

@@ -8,7 +8,6 @@ from wheelfix import paths
 from wheelfix.binary import format_of
 from wheelfix.binary.format import Fingerprint
 from wheelfix.blob import Blob, FileBlob, equal, save
-from wheelfix.bundle import guesses
 from wheelfix.errors import MalformedBinaryError, RepairError
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
@@ -83,13 +82,6 @@ def check_loads(given: Resolution, bundled: Resolution) -> None:
         for position, old in _by_position(load).items():
             if complaint := _complaint(given, old, later.get(position)):
                 raise RepairError(f"after bundling, {old.requester.name} {complaint}")
-
-    for node in bundled.loads_of:
-        if guesses.is_guess(bundled, node):
-            raise RepairError(
-                f"nothing confirms that a sibling has {paths.display(node.path)}",
-                "Pass that sibling's wheel with --with, or the library's name with --exclude.",
-            )
 
 
 def _by_position(load: Load) -> dict[tuple[str, int], Binding]:

@@ -1,5 +1,6 @@
 """Sorting the libraries that a wheel needs, however indirectly, into copies and exclusions."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from wheelfix import paths
 from wheelfix.bundle import build_machine
 from wheelfix.bundle.build_machine import Library, Request
 from wheelfix.platforms.bundler import Exclusion
+from wheelfix.platforms.places import is_build_path
 from wheelfix.resolve import siblings
 from wheelfix.resolve.graph import Binding, State
 from wheelfix.resolve.layouts import WELL_KNOWN
@@ -46,7 +48,7 @@ def sort(resolution: Resolution, siblings_files: SiblingsFiles) -> Externals:
             to_follow.append((request, found[0]))
         return bool(found)
 
-    wanted = set()
+    wanted = set()  # the rules have decided on these names, for the whole wheel
     for load in resolution.loads:
         for binding in load.bindings:
             if _is_provided_by_others(resolution, binding):
@@ -64,9 +66,9 @@ def sort(resolution: Resolution, siblings_files: SiblingsFiles) -> Externals:
                 exclude(request)
             elif platform.loader.is_system(need, request.named):
                 continue
-            elif request.filename not in wanted and _is_a_siblings(
-                resolution, request, siblings_files
-            ):
+            elif request.filename in wanted:
+                copy(request)
+            elif _is_a_siblings(resolution, request, siblings_files):
                 exclude(request)
             else:
                 copy(request)
@@ -89,6 +91,9 @@ def _is_never_copied(resolution: Resolution, filename: str) -> bool:
 
 def _is_a_siblings(resolution: Resolution, request: Request, siblings_files: SiblingsFiles) -> bool:
     """Whether the repair of the bundler's output will find a sibling for an indirect need."""
+    # A path that can be real on the user's machine says which library its author meant.
+    if os.path.isabs(request.need.name) and not is_build_path(request.need.name):
+        return False
     requires = resolution.contents.metadata.requires
     for node in siblings_files(request.filename, request.named):
         is_shared = siblings.is_declared(node.path, requires) or not siblings.is_private(node)

@@ -8,10 +8,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from wheelfix.bundle import build_machine
+from wheelfix.errors import RepairError
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
 from wheelfix.resolve import siblings
+from wheelfix.resolve.graph import Binding
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.resolver import resolve
 from wheelfix.resolve.surroundings import Surroundings
@@ -24,7 +26,7 @@ def made_for(contents: Contents, surroundings: Surroundings, platform: Platform)
     guessed: dict[str, str] = {}
     for load in resolution.loads:
         for binding in load.bindings:
-            if _is_guessed(resolution, binding.filename):
+            if _is_guessed(resolution, binding):
                 guessed.setdefault(binding.filename, "")
                 request = build_machine.direct_request(platform, load, binding)
                 if found := build_machine.find(platform, request):
@@ -39,12 +41,26 @@ def ruled_out(filenames: Iterable[str], surroundings: Surroundings) -> Surroundi
     return replace(surroundings, nodes=[*surroundings.nodes, *nodes])
 
 
-def is_guess(resolution: Resolution, node: Node) -> bool:
-    """Whether a file was assumed, on evidence that falls short of certain."""
+def check_none_left(resolution: Resolution) -> None:
+    """Raise `RepairError` if a need rests on a guess, which a new route can have brought about."""
+    for load in resolution.loads:
+        for binding in load.bindings:
+            if _is_guessed(resolution, binding):
+                raise RepairError(
+                    f"nothing confirms that a sibling has {binding.filename}",
+                    "Pass that sibling's wheel with --with, or the library's name with --exclude.",
+                )
+
+
+def _is_guessed(resolution: Resolution, binding: Binding) -> bool:
+    """Whether the only files for a need are assumed, on evidence that falls short of certain."""
+    nodes = resolution.tree.by_filename[binding.filename]
     requires = resolution.contents.metadata.requires
-    return node.origin is Origin.ASSUMED and not siblings.is_plausible(node.path, requires)
-
-
-def _is_guessed(resolution: Resolution, filename: str) -> bool:
-    nodes = resolution.tree.by_filename[filename]
-    return bool(nodes) and all(is_guess(resolution, node) for node in nodes)
+    # With a need that spells the way to its file, the only doubt is whether users have the package.
+    is_spelt = siblings.names_its_folder(resolution.platform, binding.need)
+    if is_spelt and binding.provider and siblings.is_declared(binding.provider.path, requires):
+        return False
+    for node in nodes:
+        if node.origin is not Origin.ASSUMED or siblings.is_plausible(node.path, requires):
+            return False
+    return bool(nodes)

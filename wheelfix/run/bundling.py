@@ -13,7 +13,16 @@ from pathlib import Path
 
 from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.blob import MemoryBlob
-from wheelfix.bundle import build_machine, comparison, copies, externals, process, programs, rpaths
+from wheelfix.bundle import (
+    build_machine,
+    comparison,
+    copies,
+    externals,
+    guesses,
+    process,
+    programs,
+    rpaths,
+)
 from wheelfix.bundle.externals import Externals
 from wheelfix.errors import InputError, RepairError
 from wheelfix.findings import Finding, listing
@@ -74,6 +83,7 @@ class Bundling:
             raise RepairError("the bundler gave the wheel a tag of another platform")
         if not second.remaining_errors:
             comparison.check_loads(given, second.after)
+            guesses.check_none_left(second.after)
 
         if not plan.external and comparison.is_same(self._wheel, bundled):
             return self._wheel, replace(plan, is_bundled=False)
