@@ -1,0 +1,66 @@
+"""Keeping guesses out of a bundled wheel, whose tag promises that nothing is missing.
+
+An rpath into another package is taken as a sign that every missing library lies there. That is good
+enough for a warning, but not for leaving a library out.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from wheelfix.bundle import build_machine
+from wheelfix.errors import RepairError
+from wheelfix.options import Options
+from wheelfix.package.contents import Contents
+from wheelfix.platforms.base import Platform
+from wheelfix.resolve import siblings
+from wheelfix.resolve.graph import Binding
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.resolver import resolve
+from wheelfix.resolve.surroundings import Surroundings
+from wheelfix.resolve.tree import Node, Origin
+
+
+def made_for(contents: Contents, surroundings: Surroundings, platform: Platform) -> dict[str, str]:
+    """The file names that would be guessed at, each with its path on this machine or none."""
+    resolution = resolve(contents, surroundings, platform, Options())
+    guessed: dict[str, str] = {}
+    for load in resolution.loads:
+        for binding in load.bindings:
+            if _is_guessed(resolution, binding):
+                guessed.setdefault(binding.filename, "")
+                request = build_machine.direct_request(platform, load, binding)
+                if found := build_machine.find(platform, request):
+                    guessed[binding.filename] = str(found[0].path)
+    return guessed
+
+
+def ruled_out(filenames: Iterable[str], surroundings: Surroundings) -> Surroundings:
+    """The surroundings in which no sibling is assumed to have these libraries."""
+    # A name that some known file has is never guessed at. No route leads to these files.
+    nodes = [Node(path=f"<not a sibling>/{name}", origin=Origin.HOST) for name in filenames]
+    return replace(surroundings, nodes=[*surroundings.nodes, *nodes])
+
+
+def check_none_left(resolution: Resolution) -> None:
+    """Raise `RepairError` if a need rests on a guess, which a new route can have brought about."""
+    for load in resolution.loads:
+        for binding in load.bindings:
+            if _is_guessed(resolution, binding):
+                raise RepairError(
+                    f"nothing confirms that a sibling has {binding.filename}",
+                    "Pass that sibling's wheel with --with, or the library's name with --exclude.",
+                )
+
+
+def _is_guessed(resolution: Resolution, binding: Binding) -> bool:
+    """Whether the only files for a need are assumed, on evidence that falls short of certain."""
+    nodes = resolution.tree.by_filename[binding.filename]
+    requires = resolution.contents.metadata.requires
+    # With a need that spells the way to its file, the only doubt is whether users have the package.
+    is_spelt = siblings.names_its_folder(resolution.platform, binding.need)
+    if is_spelt and binding.provider and siblings.is_declared(binding.provider.path, requires):
+        return False
+    for node in nodes:
+        if node.origin is not Origin.ASSUMED or siblings.is_plausible(node.path, requires):
+            return False
+    return bool(nodes)
