@@ -45,14 +45,10 @@ def test_handler_that_stays(build, case):
 def test_every_other_byte_is_kept(build, case):
     wheel = package(build, SWALLOWING[case])
     before = wheels.members(wheel)[INIT].splitlines(keepends=True)
-    after = repaired(wheel)[INIT].replace(b" as _load_error", b"").splitlines(keepends=True)
-    start = next(index for index, line in enumerate(after) if b"__import__" in line)
-    assert after[:start] + after[start + 4 :] == before
+    after = repaired(wheel)[INIT].splitlines(keepends=True)
+    start = next(index for index, line in enumerate(after) if b"added by wheelfix" in line)
+    assert after[:start] + after[start + 7 :] == before
     assert {line.endswith(b"\r\n") for line in after} == {case == "CRLF"}
-
-
-def test_bare_except_no_longer_catches_an_interrupt(build):
-    assert b"except Exception as" in repaired(package(build, SWALLOWING["bare"]))[INIT]
 
 
 def test_wrapped_reason_is_quoted(build, tmp_path):

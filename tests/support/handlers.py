@@ -31,6 +31,7 @@ SWALLOWING = {
     "compound first statement": handler("except OSError:\n    @staticmethod\n    def f(): pass"),
     "one line": PRELUDE + "try: ctypes.CDLL(PATH)\nexcept: x = 1; y = 2",
     "continued line": handler("except \\\n    : pass"),
+    "mode": handler(load="ctypes.CDLL(PATH, os.RTLD_GLOBAL | 2)"),
     "cdll": handler(load="ctypes.cdll.LoadLibrary(PATH)"),
     "keyword": handler(load="ctypes.CDLL(name=PATH)"),
     "module alias": handler(load="c.PyDLL(PATH)", before="import ctypes as c"),
@@ -42,7 +43,7 @@ SWALLOWING = {
         before=f"S = '{NAME.partition('.')[2]}'",
     ),
     "helper": handler(load="ctypes.CDLL(where())", before="def where():\n    return PATH"),
-    "name taken": handler(before="_load_error = 5") + "assert _load_error == 5",
+    "name taken": handler(before="_warn_of_load_error = 5") + "assert _warn_of_load_error == 5",
     "returns": function("try:\n    return ctypes.CDLL(PATH)\nexcept OSError:\n    return None"),
     "re-raised inside": handler(load="try: ctypes.CDLL(PATH)\n    except OSError: raise"),
     "tabs": handler().replace("    ", "\t"),
@@ -78,6 +79,23 @@ LEFT_ALONE = {
     "system path": handler(load=f"ctypes.CDLL('/usr/lib/{NAME}')"),
     "parameter hides a global": function(
         "try:\n    ctypes.CDLL(PATH)\nexcept OSError:\n    pass", "", "PATH"
+    ),
+    "probe": handler(load="ctypes.CDLL(PATH, os.RTLD_NOLOAD)"),
+    "probe by variable": handler(
+        load="ctypes.CDLL(PATH, mode=MODE)", before="MODE = getattr(os, 'RTLD_NOLOAD', 0) | 1"
+    ),
+    "probe by alias": handler(
+        load="ctypes.CDLL(PATH, N)", before="from os import RTLD_NOLOAD as N"
+    ),
+    "probe by number": handler(load="ctypes.CDLL(PATH, 4)"),
+    "finaliser": PRELUDE + "def __del__(self):\n try: ctypes.CDLL(PATH)\n except: pass",
+    "helper of a finaliser": function(
+        "try: ctypes.CDLL(PATH)\nexcept: pass", "class C:\n    def __del__(self): load()"
+    ),
+    "patched by an earlier release": handler(
+        'except Exception as _load_error:\n    __import__("warnings").warn(\n'
+        f"        'could not load {NAME}: ' + str(_load_error.__cause__ or _load_error),\n"
+        "        RuntimeWarning,\n    )\n    pass"
     ),
     "deferred": handler(load="def later(): ctypes.CDLL(PATH)"),
     "no load": handler(load="open(PATH)"),

@@ -9,9 +9,10 @@ from wheelfix.findings import listing
 from wheelfix.package.contents import Contents
 from wheelfix.rules.fault import Fault, FileChange
 from wheelfix.source import patch
-from wheelfix.source.handlers import swallowing_handler
+from wheelfix.source.handlers import Handlers
 from wheelfix.source.libraries import Libraries
 from wheelfix.source.loads import Module
+from wheelfix.source.warning import add_warnings
 
 Swallowed = dict[ast.ExceptHandler, list[str]]  # the libraries that each handler is silent about
 
@@ -28,13 +29,24 @@ def check(contents: Contents) -> Iterator[Fault]:
         if (tree := patch.parse(source)) is None:
             continue
         module = Module(tree)
-        swallowed: Swallowed = {}
-        for load in module.loads():
-            if handler := swallowing_handler(module, load):
-                for library in libraries.named_by(module.texts_reaching(load), path):
-                    swallowed.setdefault(handler, []).append(library)
-        if swallowed:
+        if swallowed := _find_swallowed(module, libraries, path):
             yield _fault(name, source, module, swallowed)
+
+
+def _find_swallowed(module: Module, libraries: Libraries, path: str) -> Swallowed:
+    handlers = Handlers(module)
+    named: dict[tuple[str, ...], list[str]] = {}  # many loads may read one variable
+    swallowed: Swallowed = {}
+    for load in module.loads():
+        handler = handlers.swallowing(load)
+        if handler is None:
+            continue
+        texts = tuple(module.texts_reaching(load))
+        if texts not in named:
+            named[texts] = libraries.named_by(texts, path)
+        for library in named[texts]:
+            swallowed.setdefault(handler, []).append(library)
+    return swallowed
 
 
 def _fault(name: str, source: bytes, module: Module, swallowed: Swallowed) -> Fault:
@@ -48,9 +60,9 @@ def _fault(name: str, source: bytes, module: Module, swallowed: Swallowed) -> Fa
     message = f"The handler at {listing(places)}."
     finding = Code.SWALLOWED_LOAD_ERROR.finding("warning", name, message, subjects=subjects)
 
-    patched = patch.add_warnings(source, descriptions, module.names)
+    patched = add_warnings(name, source, module, descriptions)
     if patched is None:
         return Fault(finding).left_alone("It could not be edited safely. Add a warning by hand.")
     fix = ("make it give a RuntimeWarning with the loader's reason",)
-    finding = replace(finding, fix=fix, diff=patch.diff(name, source, patched))
-    return Fault(finding, file_change=FileChange(name, patched))
+    finding = replace(finding, fix=fix, diff=patched.diff)
+    return Fault(finding, file_change=FileChange(name, patched.content))

@@ -13,20 +13,31 @@ _CLAUSE = re.compile(rb"\n([ \t\f]*)(try|except|finally)\b")
 
 def may_catch_a_load(source: bytes) -> bool:
     """Whether a loader is named inside a `try`, or is given another name anywhere."""
-    words = [word for word in _LOADER_WORDS if word in source] if b"except" in source else []
+    if b"except" not in source:
+        return False
+    words = [word for word in _LOADER_WORDS if word in source]
     if not words:
         return False
-    if any(word in body for body in _try_bodies(source) for word in words):
-        return True
-    mentions = (match for word in words for match in re.finditer(word, source))
-    return any(_AFTER_ALIASED_LOADER.match(source, match.end()) for match in mentions)
+    for body in _try_bodies(source):
+        if any(word in body for word in words):
+            return True
+    for word in words:
+        for mention in re.finditer(word, source):
+            if _AFTER_ALIASED_LOADER.match(source, mention.end()):
+                return True
+    return False
 
 
 def possible_literals(source: bytes) -> set[str]:
     """Whatever lies between two quotes: the string literals, the parts of f-strings, and noise."""
-    texts = re.split(r"[\"']", source.decode(errors="replace"))
-    texts = [text for text in texts if "\n" not in text]
-    return {*texts, *(part for text in texts if "{" in text for part in re.split(r"[{}]", text))}
+    texts = set()
+    for text in re.split(r"[\"']", source.decode(errors="replace")):
+        if "\n" in text:
+            continue
+        texts.add(text)
+        if "{" in text:
+            texts.update(re.split(r"[{}]", text))
+    return texts
 
 
 def _try_bodies(source: bytes) -> Iterator[bytes]:
@@ -35,8 +46,10 @@ def _try_bodies(source: bytes) -> Iterator[bytes]:
     start, depth = None, 0
     for match in _CLAUSE.finditer(source):
         indent = len(match[1])
-        if match[2] == b"try":
-            start, depth = (match.end(), indent) if start is None else (start, min(depth, indent))
+        if match[2] == b"try" and start is None:
+            start, depth = match.end(), indent
+        elif match[2] == b"try":
+            depth = min(depth, indent)
         elif start is not None and indent <= depth:
             yield source[start : match.start()]
             start = None
