@@ -7,38 +7,87 @@ from wheelfix.findings import Finding
 from wheelfix.report.model import Report, remaining
 from wheelfix.report.text import printable, summary
 
-_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
-# GitHub drops a summary of more than 1 MiB.
+MAX_SUMMARY_BYTES = 1 << 20  # for one step. GitHub drops the whole of a larger summary
+
+_LEVELS = ("error", "warning", "notice")  # the worst first
+_MAX_ANNOTATIONS = 10  # of each level. The runner shows no more
 _MAX_ROWS = 100
 _MAX_CELL = 600
+_ROOM_FOR_COUNT = 200  # bytes
 
 
-def annotations(report: Report) -> Iterator[str]:
-    """What is left gets its severity. What was fixed is only a notice."""
-    if report.outcome == "unreadable":
-        yield _command("error", "wheelfix", f"{report.source}: {report.error} {report.tip}")
+def annotations(reports: Sequence[Report]) -> Iterator[str]:
+    """As many workflow commands as the runner shows: the worst first, and a count of the rest."""
+    by_level: dict[str, list[str]] = {level: [] for level in _LEVELS}
+    for report in _worst_first(reports):
+        if report.outcome == "unreadable":
+            message = f"{report.source}: {report.error} {report.tip}"
+            by_level["error"].append(_command("error", "wheelfix", message))
+        for level, finding in _with_levels(report):
+            place = ": ".join(filter(None, [report.source, finding.file]))
+            message = f"{place}: {finding.message} {_remedy(finding)}"
+            by_level[level].append(_command(level, f"wheelfix {finding.code}", message))
+
+    for level, commands in by_level.items():
+        if len(commands) <= _MAX_ANNOTATIONS:
+            yield from commands
+            continue
+        shown = _MAX_ANNOTATIONS - 1
+        yield from commands[:shown]
+        yield _command(level, "wheelfix", f"The log has {len(commands) - shown} more {level}s.")
+
+
+def job_summary(reports: Sequence[Report], room: int) -> bytes:
+    """Markdown of at most `room` bytes: the worst packages first, and a count of the rest."""
+    if room < _ROOM_FOR_COUNT:
+        return b""
+    content = bytearray()
+    for index, report in enumerate(_worst_first(reports)):
+        heading = f"### wheelfix: {_markdown(report.source)}\n\n{_markdown(summary(report))}\n\n"
+        section = (heading + _table(report)).encode()
+        # The last quarter is kept for naming the packages whose tables do not fit.
+        if report.findings and len(content) + len(section) > room * 3 // 4:
+            section = f"{heading}The log has its findings.\n\n".encode()
+        if len(content) + len(section) > room - _ROOM_FOR_COUNT:
+            content += f"The log has {len(reports) - index} more packages.\n\n".encode()
+            break
+        content += section
+    return bytes(content)
+
+
+def _table(report: Report) -> str:
+    if not report.findings:
+        return ""
+    lines = ["| Severity | Code | File | Cause | Remedy |", "| --- " * 5 + "|"]
+    for _, finding in _with_levels(report)[:_MAX_ROWS]:
+        cells = [finding.severity, finding.code]
+        for text in (finding.file, finding.message, _remedy(finding)):
+            cells.append(_markdown(text[:_MAX_CELL]))
+        lines.append(f"| {' | '.join(cells)} |")
+    if len(report.findings) > _MAX_ROWS:
+        lines += ["", f"The log has {len(report.findings) - _MAX_ROWS} more."]
+    return "\n".join(lines) + "\n\n"
+
+
+def _worst_first(reports: Sequence[Report]) -> list[Report]:
+    def badness(report: Report) -> tuple[int, bool, bool]:
+        left = remaining(report.findings, report.outcome)
+        has_errors = any(finding.severity == "error" for finding in left)
+        return report.exit_code, has_errors, bool(left)
+
+    return sorted(reports, key=badness, reverse=True)
+
+
+def _with_levels(report: Report) -> list[tuple[str, Finding]]:
+    """The findings, the worst first. What is left has its severity, and the rest are notices."""
     left = set(remaining(report.findings, report.outcome))
-    for each in report.findings:
-        level = _LEVELS[each.severity] if each in left else "notice"
-        place = ": ".join(filter(None, [report.source, each.file]))
-        yield _command(level, f"wheelfix {each.code}", f"{place}: {each.message} {_remedy(each)}")
-
-
-def job_summary(reports: Sequence[Report]) -> str:
-    lines = []
-    for report in reports:
-        lines += [f"### wheelfix: {_markdown(report.source)}", "", _markdown(summary(report)), ""]
-        if report.findings:
-            lines += ["| Severity | Code | File | Cause | Remedy |", "| --- " * 5 + "|"]
-        for each in report.findings[:_MAX_ROWS]:
-            texts = [
-                _markdown(text[:_MAX_CELL]) for text in (each.file, each.message, _remedy(each))
-            ]
-            lines.append(f"| {' | '.join([each.severity, each.code, *texts])} |")
-        if len(report.findings) > _MAX_ROWS:
-            lines += ["", f"The log has {len(report.findings) - _MAX_ROWS} more."]
-        lines.append("")
-    return "\n".join(lines) + "\n"
+    levelled: list[tuple[str, Finding]] = []
+    for finding in report.findings:
+        if finding in left:
+            levelled.append((finding.severity, finding))
+        else:
+            levelled.append(("notice", finding))
+    return sorted(levelled, key=lambda pair: _LEVELS.index(pair[0]))
 
 
 def _remedy(finding: Finding) -> str:

@@ -23,6 +23,7 @@ def emit(command: str, output_format: str, results: Sequence[Result]) -> None:
         _emit_github(results)
     else:
         _emit_text(results, with_trees=command == "show")
+    sys.stdout.flush()
     for report, _, _ in results:
         if report.outcome == "unreadable":
             emit_error(f"{report.source}: {report.error}", report.tip)
@@ -30,8 +31,30 @@ def emit(command: str, output_format: str, results: Sequence[Result]) -> None:
 
 def emit_error(message: str, tip: str = "") -> None:
     """Print an error that is not a finding, on standard error."""
-    sys.stdout.flush()  # a CI log merges the two streams
-    _write(text.error_lines(message, tip, text.wants_colour(sys.stderr)), sys.stderr)
+    _write_to_stderr(text.error_lines(message, tip, text.wants_colour(sys.stderr)))
+
+
+def emit_warning(message: str) -> None:
+    """Print a warning that is not a finding, on standard error."""
+    label = text.paint("warning:", "warning", text.wants_colour(sys.stderr))
+    _write_to_stderr([f"{label} {text.printable(message)}"])
+
+
+def abandon(stream: TextIO) -> None:
+    """Send the rest nowhere, so that Python's last flush of a broken stream cannot fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _write_to_stderr(lines: Iterable[str]) -> None:
+    """This never fails: the trouble may be that the terminal has gone, or the disk is full."""
+    try:
+        sys.stdout.flush()  # a CI log merges the two streams
+    except OSError:
+        abandon(sys.stdout)
+    try:
+        _write(lines, sys.stderr)
+    except OSError:
+        abandon(sys.stderr)
 
 
 def _emit_text(results: Sequence[Result], *, with_trees: bool = False) -> None:
@@ -51,16 +74,17 @@ def _emit_github(results: Sequence[Result]) -> None:
     from wheelfix.report import github
 
     reports = [result.report for result in results]
-    for report in reports:
-        _write(github.annotations(report), sys.stdout)
+    _write(github.annotations(reports), sys.stdout)
     _emit_text(results)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
-            with open(path, "a", encoding="utf-8") as file:
-                file.write(github.job_summary(reports))
+            with open(path, "ab") as file:
+                # Earlier commands of the step may have used some of its room.
+                room = github.MAX_SUMMARY_BYTES - os.path.getsize(path)
+                file.write(github.job_summary(reports, room))
         except OSError as error:
             # Inside cibuildwheel's container the variable can be set and the file out of reach.
-            print(f"The job summary was not written: {error.strerror}.", file=sys.stderr)
+            emit_warning(f"the job summary was not written: {error.strerror}")
 
 
 def _write(lines: Iterable[str], stream: TextIO) -> None:
