@@ -15,7 +15,9 @@ from support.toolchain import HOST, LINUX
 from wheelfix.binary.elf import patchelf
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=str)
+@pytest.mark.parametrize(
+    "number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=str
+)
 def test_signal_at_every_step(broken, tmp_path, number):
     old = broken.read_bytes()
     new = repair(broken, wheel_dir=tmp_path / "whole").output.read_bytes()
@@ -26,6 +28,7 @@ def test_signal_at_every_step(broken, tmp_path, number):
         assert "Traceback" not in result.stderr
         assert result.returncode in (0, 130, -signal.SIGKILL)
         assert list(broken.parent.glob("*.whl" if number == signal.SIGKILL else "*")) == [broken]
+        assert number == signal.SIGKILL or not list(tmp_path.glob("wheelfix-*"))
         if result.returncode == 0:
             break
         seen.add(broken.read_bytes())

@@ -9,6 +9,7 @@ SABOTEUR = """
 import os, signal, sys
 from wheelfix.cli import main
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+signal.signal(signal.SIGHUP, signal.SIG_IGN if "NOHUP" in os.environ else signal.SIG_DFL)
 number, countdown = int(sys.argv[1]), int(sys.argv[2])
 def hook(event, arguments):
     global countdown
@@ -22,6 +23,9 @@ sys.exit(main(sys.argv[3:]))
 """
 
 
-def sabotaged(number, step, *arguments, scratch, cwd=None):
+def sabotaged(number, step, *arguments, scratch, cwd=None, nohup=False):
     command = [sys.executable, "-B", "-c", SABOTEUR, int(number), step, *arguments]
-    return run(*command, status=None, env={"TMPDIR": str(scratch)}, cwd=cwd)
+    variables = {"TMPDIR": str(scratch)}
+    if nohup:
+        variables["NOHUP"] = "1"
+    return run(*command, status=None, env=variables, cwd=cwd)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelfix.errors import UsageError
+from wheelfix.report import output
 
 _LIST = "a list of strings"
 _BOOLEAN = "true or false"
@@ -36,6 +37,10 @@ def load(explicit: str | None) -> dict[str, Any]:
     if explicit is None and not path.is_file():
         return {}
     table = _read_table(path)
+    if table is None:
+        if explicit is not None:
+            output.emit_warning(f"{path} has no [tool.wheelfix] table, so it sets nothing")
+        return {}
     for key, value in table.items():
         if key not in _KEYS:
             raise UsageError(f"{path}: [tool.wheelfix] has the unknown key {key!r}", _tip(key))
@@ -47,7 +52,7 @@ def load(explicit: str | None) -> dict[str, Any]:
     return settings
 
 
-def _read_table(path: Path) -> dict[str, Any]:
+def _read_table(path: Path) -> dict[str, Any] | None:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -58,7 +63,9 @@ def _read_table(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8: {error}") from None
-    table = tool.get("wheelfix", {}) if isinstance(tool, dict) else {}
+    if not isinstance(tool, dict) or "wheelfix" not in tool:
+        return None
+    table = tool["wheelfix"]
     if not isinstance(table, dict):
         raise UsageError(f"{path}: tool.wheelfix must be a table")
     return table

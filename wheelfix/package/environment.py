@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from wheelfix.errors import InputError, UsageError
 from wheelfix.options import StrPath
+from wheelfix.package import dist_info
 from wheelfix.package.site import Site
 
 # This runs under -S, because `site` would execute the packages' .pth files. That also switches off
@@ -69,20 +71,20 @@ class Environment:
             return None
         return f"cp{self.version[0]}{self.version[1]}{self.abiflags}"
 
-    def distributions(self) -> dict[str, Path]:
-        """The .dist-info folder of each project."""
-        found: dict[str, Path] = {}
+    def distributions(self) -> list[str]:
+        """The name of each project that has a .dist-info folder."""
+        names: list[str] = []
         for site in self.sites:
-            for project, folders in site.dist_infos.items():
-                found.setdefault(project, folders[0])
-        return found
+            names += site.dist_infos
+        return list(dict.fromkeys(names))
 
-    def find(self, name: str) -> Path:
-        """The .dist-info folder of the project that Python would import."""
+    def find(self, name: str) -> Sequence[Path]:
+        """The .dist-info folders of the project, in the site that Python would import it from."""
         project = canonicalize_name(name)
-        for site in self.sites:
-            if project in site.dist_infos:
-                return site.dist_infos[project][0]
+        by_site = [site.dist_infos[project] for site in self.sites if project in site.dist_infos]
+        for folders in by_site:
+            if folders is by_site[-1] or not all(map(dist_info.is_abandoned, folders)):
+                return folders
         eggs = (path for site in self.sites for path in site.path.glob("*.egg-*"))
         if any(canonicalize_name(path.stem.partition("-")[0]) == project for path in eggs):
             raise InputError(
@@ -140,10 +142,14 @@ def _interpreter(python: StrPath | None) -> Path:
 
 def _added_by_pth_files(site: Path) -> list[Path]:
     """Other site-packages that this one is layered over."""
-    lines = (line for path in sorted(site.glob("*.pth")) for line in path.read_bytes().splitlines())
-    folders = (site / os.fsdecode(line.strip()) for line in lines if line.strip())
-    return [
-        folder.resolve()
-        for folder in folders
-        if os.path.isdir(folder) and any(folder.glob("*.dist-info"))
-    ]
+    added = []
+    for path in sorted(site.glob("*.pth")):
+        try:
+            lines = path.read_bytes().splitlines()
+        except OSError:
+            continue  # as Python does
+        for line in filter(None, map(bytes.strip, lines)):
+            folder = site / os.fsdecode(line)
+            if os.path.isdir(folder) and any(folder.glob("*.dist-info")):
+                added.append(folder.resolve())
+    return added

@@ -1,10 +1,9 @@
 """An installed distribution as a package."""
 
-import json
 import os
 import posixpath
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -18,8 +17,9 @@ from wheelfix.blob import Blob, FileBlob
 from wheelfix.codes import Code
 from wheelfix.errors import InputError
 from wheelfix.findings import Finding
-from wheelfix.package import record
+from wheelfix.package import bytecode, record
 from wheelfix.package.base import File
+from wheelfix.package.dist_info import is_editable, payload, read, rows_of
 from wheelfix.package.environment import Environment
 from wheelfix.package.journal import Journal
 from wheelfix.package.metadata import Metadata, header_values, project_of
@@ -28,8 +28,16 @@ _SYSTEM_INSTALLERS = ("brew", "debian", "dpkg", "rpm")
 _OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
 
 
+class UnlistedError(InputError):
+    """A distribution does not list its files, as is normal for the way it was installed."""
+
+
 class Installed:
-    """A distribution in an environment; with `staged` files and their `rows`, as it will be."""
+    """A distribution in an environment; with `staged` files and their `rows`, as it will be.
+
+    Files that only its `stale` .dist-info folders list can still be imported. So they are
+    analysed with the rest, but never edited.
+    """
 
     is_in_place = True
 
@@ -37,24 +45,27 @@ class Installed:
         self,
         dist_info: Path,
         environment: Environment,
+        stale: Sequence[Path] = (),
         rows: Mapping[str, record.Row] | None = None,
         staged: Mapping[str, Path] | None = None,
     ) -> None:
         self.dist_info = dist_info
         self.site = dist_info.parent
         self._environment = environment
+        self._stale = stale
         self._staged = staged or {}
         self._journal = Journal(dist_info)
-        if self._is_editable():
-            raise InputError(
+        if is_editable(dist_info):
+            raise UnlistedError(
                 "it is an editable install, whose files belong to its source tree",
                 "Build a wheel, and repair that.",
             )
         if not (dist_info / "RECORD").is_file():
-            raise InputError(
+            raise UnlistedError(
                 "it has no RECORD, so it is probably managed by the system", _OWN_ENVIRONMENT
             )
-        self._rows = rows or record.parse(self._read("RECORD"))
+        self._rows = rows or rows_of(dist_info)
+        self._leftovers = self._find_leftovers()
         self.files = list(self._list_files())
         project = project_of(dist_info.name)
         self.metadata = Metadata(project, self._read_tags(), self._read("METADATA"))
@@ -88,6 +99,10 @@ class Installed:
         for each in (folder, self.site, self.dist_info):
             if not os.access(each, os.W_OK) or not each.stat().st_mode & 0o222:
                 return f"It was left alone: {each} is read-only. {_OWN_ENVIRONMENT}"
+        if name in self._leftovers:
+            return "It was left alone: only a stale .dist-info lists it. Reinstall the package."
+        if stuck := bytecode.would_outlive(self.site / name):
+            return f"It was left alone: Python would still run {stuck}, which cannot be deleted."
         if name not in self._rows:
             if os.path.lexists(self.site / name):
                 return f"It was left alone: {name} belongs to something else."
@@ -101,7 +116,9 @@ class Installed:
     @contextmanager
     def draft(self, pool: Executor) -> Iterator["InstalledDraft"]:
         try:
-            yield InstalledDraft(self.dist_info, self._environment, self._journal, dict(self._rows))
+            yield InstalledDraft(
+                self.dist_info, self._environment, self._stale, self._journal, dict(self._rows)
+            )
         finally:
             self._journal.discard()
 
@@ -124,17 +141,16 @@ class Installed:
         listings = self._environment.prefix.glob("conda-meta/*.json")
         return any(needle in listing.read_bytes() for listing in listings)
 
-    def _is_editable(self) -> bool:
-        try:
-            return bool(json.loads(self._read("direct_url.json"))["dir_info"]["editable"])
-        except (ValueError, LookupError, TypeError):
-            return False
-
     def _read(self, name: str) -> bytes:
-        path = self.dist_info / name
-        if not path.is_file():
-            return b""
-        return path.read_bytes()
+        return read(self.dist_info, name)
+
+    def _find_leftovers(self) -> dict[str, record.Row]:
+        leftovers = {}
+        for folder in self._stale:
+            for row in payload(folder):
+                if row.name not in self._rows:
+                    leftovers[row.name] = row
+        return leftovers
 
     def _read_tags(self) -> frozenset[Tag]:
         tags: set[Tag] = set()
@@ -148,10 +164,14 @@ class Installed:
         return self._staged.get(name) or self.site / name
 
     def _list_files(self) -> Iterator[File]:
-        for name, row in self._rows.items():
+        for name, row in {**self._rows, **self._leftovers}.items():
+            if name.endswith(".pyc") and not os.access(self._location(name), os.R_OK):
+                continue  # another user's cache
             path = posixpath.normpath(posixpath.join(paths.SITE, name))
             try:
                 status = self._location(name).stat()
+            except PermissionError:
+                raise  # the file may well be there, and be broken
             except (OSError, ValueError):
                 continue
             if stat.S_ISREG(status.st_mode) and not path.startswith(("/", "../")):
@@ -167,6 +187,7 @@ class InstalledDraft:
 
     dist_info: Path
     environment: Environment
+    stale: Sequence[Path]
     journal: Journal
     rows: dict[str, record.Row]
     staged: dict[str, Path] = field(default_factory=dict)
@@ -177,8 +198,9 @@ class InstalledDraft:
 
     def stage(self, removed: Collection[str]) -> "StagedInstall":
         rows = {name: row for name, row in self.rows.items() if name not in removed}
-        written = Installed(self.dist_info, self.environment, rows, self.staged)
-        return StagedInstall(written, self.journal, rows, rows.keys() - self.staged.keys())
+        written = Installed(self.dist_info, self.environment, self.stale, rows, self.staged)
+        identical = {file.name for file in written.files} - self.staged.keys()
+        return StagedInstall(written, self.journal, rows, identical)
 
 
 @dataclass(frozen=True)

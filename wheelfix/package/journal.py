@@ -2,18 +2,21 @@
 
 New files wait in a hidden folder in site-packages. Writing the future RECORD there is the point of
 no return: before it the folder is rubbish, and after it `finish` can be repeated until it is done.
+A move that the system refuses is different from a kill: the earlier ones are then taken back.
 """
 
 import hashlib
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from wheelfix.blob import Blob, FileBlob, MemoryBlob, save
-from wheelfix.package import atomic, record
+from wheelfix.package import atomic, bytecode, record
+from wheelfix.package.dist_info import parse_record
 from wheelfix.package.metadata import project_of
 
 
@@ -47,7 +50,11 @@ class Journal:
     def commit(self, rows: Iterable[record.Row]) -> None:
         """Pass the point of no return, with the rows of the future RECORD, and finish."""
         atomic.write(self._future_record, record.serialise(rows))
-        self.finish()
+        try:
+            self.finish()
+        except OSError:
+            self._future_record.unlink()  # every file is back in its place
+            raise
 
     def finish(self) -> None:
         """Complete a committed repair, or discard one that was not."""
@@ -61,22 +68,24 @@ class Journal:
             self.finish()
 
     def _move_into_place(self) -> None:
-        rows = record.parse(self._record.read_bytes())
-        future = record.parse(self._future_record.read_bytes())
-        for name, new in future.items():
-            old = rows.get(name)
-            target, staged = self._site / name, self._staged(name)
-            # The hashes keep this from touching a package that was reinstalled in the meantime.
-            if _holds(staged, new) and _holds(target, old) and target.parent.is_dir():
-                _remove_bytecode(target)
-                os.replace(staged, target)
-                atomic.sync_folder(target.parent)
-            if new != old and _holds(target, new):
-                rows[name] = new
-        kept = (row for name, row in rows.items() if name in future or (self._site / name).exists())
-        written = self._folder / "RECORD.final"
-        save(MemoryBlob(record.serialise(kept)), written)
-        atomic.replace(written, self._record)
+        rows = parse_record(self._record.read_bytes(), self._site)
+        future = parse_record(self._future_record.read_bytes(), self._site)
+        with ExitStack() as undo:
+            for name, new in future.items():
+                old = rows.get(name)
+                target, staged = self._site / name, self._staged(name)
+                # The hashes keep this from touching a package that was reinstalled meanwhile.
+                if _holds(staged, new) and _holds(target, old) and target.parent.is_dir():
+                    _move(staged, target, undo)
+                if new != old and _holds(target, new):
+                    rows[name] = new
+            for name in rows.keys() - future.keys():
+                if not os.path.exists(self._site / name):
+                    del rows[name]
+            written = self._folder / "RECORD.final"
+            save(MemoryBlob(record.serialise(rows.values())), written)
+            atomic.replace(written, self._record)
+            undo.pop_all()
 
     def _staged(self, name: str) -> Path:
         return self._folder / hashlib.sha256(os.fsencode(name)).hexdigest()
@@ -89,12 +98,22 @@ def _holds(path: Path, row: record.Row | None) -> bool:
     return path.is_file() and row.matches(FileBlob(path))
 
 
-def _remove_bytecode(source: Path) -> None:
-    cache = source.parent / "__pycache__"
-    if source.suffix == ".py" and cache.is_dir():
-        for path in cache.iterdir():
-            if path.name.startswith(f"{source.stem}.") and path.suffix == ".pyc":
-                path.unlink()
+def _move(staged: Path, target: Path, undo: ExitStack) -> None:
+    """Put one file in its place, and tell `undo` how to take that back."""
+    bytecode.remove(target)
+    if os.path.lexists(target):
+        backup = staged.with_suffix(".old")
+        backup.unlink(missing_ok=True)
+        try:
+            os.link(target, backup, follow_symlinks=False)
+        except (OSError, NotImplementedError):
+            shutil.copy2(target, backup, follow_symlinks=False)
+        os.replace(staged, target)
+        undo.callback(os.replace, backup, target)
+    else:
+        os.replace(staged, target)
+        undo.callback(target.unlink)
+    atomic.sync_folder(target.parent)
 
 
 @contextmanager
@@ -112,7 +131,13 @@ def locked(dist_info: Path) -> Iterator[None]:
 
         descriptor = os.open(dist_info, os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # Ctrl-C could not end a thread's wait in flock itself.
+            while True:
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    time.sleep(0.05)
             yield
         finally:
             os.close(descriptor)

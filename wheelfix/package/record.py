@@ -4,9 +4,10 @@ import base64
 import csv
 import hashlib
 import io
+import posixpath
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from wheelfix.blob import Blob, chunks
@@ -17,7 +18,8 @@ _DIGEST_SIZES = {
     "sha3_256": 32, "sha3_384": 48, "sha3_512": 64, "blake2s": 32, "blake2b": 64,
 }  # fmt: skip
 _DEFAULT_ALGORITHM = "sha256"
-_USUAL_HASH = re.compile(r"sha256=[^=]{43}")
+_USUAL_HASH = re.compile(r"sha256=[\w-]{43}")
+_URL_SAFE = str.maketrans("+/", "-_")
 
 
 class Row(NamedTuple):
@@ -58,22 +60,32 @@ def _spelt(algorithm: str, digest: bytes) -> str:
 
 
 def _standard(text: str) -> str:
-    """Some published wheels pad their hashes, or write them in hexadecimal."""
+    """Some published wheels pad their hashes, or write them in hexadecimal or standard base64."""
     algorithm, _, digest = text.partition("=")
     if len(digest) == 2 * _DIGEST_SIZES.get(algorithm, -1) and not digest.strip(string.hexdigits):
         return _spelt(algorithm, bytes.fromhex(digest))
-    return text.rstrip("=")
+    return text.rstrip("=").translate(_URL_SAFE)
 
 
-def parse(data: bytes) -> dict[str, Row]:
-    """The rows by name. Raises `InputError` if RECORD is unreadable or contradicts itself."""
+def plain_name(name: str) -> str:
+    """`a/b` for `./a/b`, `a//b` and the Windows spelling."""
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def parse(data: bytes, true_name: Callable[[str], str]) -> dict[str, Row]:
+    """The rows, by the `true_name` of each path.
+
+    Raises `InputError` if RECORD is unreadable or contradicts itself.
+    """
     rows: dict[str, Row] = {}
     reader = csv.reader(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=""))
     try:
-        for fields in filter(None, reader):
-            if len(fields) != len(Row._fields):
+        for fields in reader:
+            if not "".join(fields).strip():
+                continue
+            if len(fields) < 2 or "".join(fields[3:]).strip():
                 raise InputError(f"line {reader.line_num} of RECORD is not path,hash,size")
-            row = Row._make(fields)
+            row = Row(true_name(fields[0]), *map(str.strip, fields[1:3]))
             if not _USUAL_HASH.fullmatch(row.hash):
                 if row.algorithm not in _DIGEST_SIZES:
                     raise InputError(f"line {reader.line_num} of RECORD has an unknown algorithm")
@@ -81,7 +93,7 @@ def parse(data: bytes) -> dict[str, Row]:
             earlier = rows.setdefault(row.name, row)
             if not earlier.hash:
                 rows[row.name] = row
-            elif row.hash and row != earlier:
+            elif row.hash and row.hash != earlier.hash:
                 raise InputError(f"RECORD lists {row.name} twice, with different hashes")
     except csv.Error as error:
         raise InputError(f"line {reader.line_num} of RECORD is not CSV: {error}") from None

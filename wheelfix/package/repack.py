@@ -26,10 +26,12 @@ _UNIX = 3 << 8  # in `made_by`: the attributes hold a mode
 class WritableWheel(Wheel):
     """A wheel whose repaired form belongs at `destination`, and takes its name."""
 
-    def __init__(self, path: Path, destination: Path, predecessor: Wheel | None = None) -> None:
+    def __init__(
+        self, path: Path, destination: Path, predecessor: "WritableWheel | None" = None
+    ) -> None:
         super().__init__(path, destination.name)
         self.destination = destination
-        self.original = predecessor or self  # the wheel that the user gave
+        self.original: WritableWheel = predecessor or self  # the wheel that the user gave
 
     @property
     def is_in_place(self) -> bool:
@@ -150,7 +152,7 @@ class WheelDraft:
 class StagedWheel(NamedTuple):
     """A new wheel under a hidden name beside its target."""
 
-    original: Wheel
+    original: WritableWheel
     package: Wheel
     destination: Path
     target: Path  # the file that the destination leads to
@@ -159,6 +161,11 @@ class StagedWheel(NamedTuple):
 
     def commit(self) -> Path:
         self.syncing.result()
+        if self.original.is_in_place and not self.original.stamp.is_current:
+            raise RepairError(
+                "another program replaced or removed the wheel meanwhile",
+                "Run the repair again once the build has finished.",
+            )
         # Windows renames neither from nor over an open file.
         if self.destination == self.original.path:
             self.original.close()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelfix.package import record
+from wheelfix.package.dist_info import rows_of
 from wheelfix.package.metadata import project_of
 
 
@@ -15,14 +15,14 @@ class Site:
         self.path = path
         self.dist_infos: dict[str, list[Path]] = {}  # by project
         for folder in sorted(path.glob("*.dist-info")):
-            self.dist_infos.setdefault(project_of(folder.name), []).append(folder)
+            if os.path.isdir(folder):
+                self.dist_infos.setdefault(project_of(folder.name), []).append(folder)
 
     def files_of(self, project: str) -> set[str]:
         """The files of whichever version of a project is installed here."""
         names: set[str] = set()
         for dist_info in self.dist_infos.get(project, ()):
-            if (listing := dist_info / "RECORD").is_file():
-                names.update(record.parse(listing.read_bytes()))
+            names.update(rows_of(dist_info))
         return names
 
     def walk(self) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from zlib_ng import zlib_ng
@@ -40,6 +41,7 @@ class Wheel:
         self.path = path
         self._kept: dict[str, Blob] = {}
         self._archive = SharedFile(path)
+        self.stamp = self._archive.stamp
         try:
             self.zip = ZipReader(self._archive)
             identity = parse_filename(filename or path.name)
@@ -119,13 +121,24 @@ class Wheel:
         plausible_size = CHUNK_SIZE + sum(2 * len(name) + 256 for name in self.zip.members)
         if max(member.size, member.packed_size) > plausible_size:
             raise InputError("its RECORD is far larger than its members can account for")
-        rows = record.parse(b"".join(_crc_checked([self.zip.read(member)], member)))
+        data = b"".join(_crc_checked([self.zip.read(member)], member))
+        rows = record.parse(data, self._member_named)
         strays = [rows.pop(name) for name in sorted(rows.keys() - self.zip.members.keys())]
         absent = [row.name for row in strays if row.hash and not row.name.endswith("/")]
         if absent:
             more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
             raise InputError(f"RECORD lists {absent[0]}{more}, which the wheel lacks", _DAMAGED)
         return rows
+
+    def _member_named(self, name: str) -> str:
+        """The member that a path in RECORD means, however the two are spelt."""
+        if name in self.zip.members:
+            return name
+        return self._by_plain_name.get(record.plain_name(name), name)
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, str]:
+        return {record.plain_name(name): name for name in self.zip.members}
 
     def _read_metadata(self) -> bytes:
         member = self.zip.members.get(f"{self.dist_info}/METADATA")

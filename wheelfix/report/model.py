@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from wheelfix.findings import Finding
 
 if TYPE_CHECKING:
+    from wheelfix.package.stamp import Stamp
     from wheelfix.resolve.graph import Load
 
 Outcome = Literal[
@@ -40,7 +41,7 @@ class Result(NamedTuple):
 
     report: Report
     loads: Sequence["Load"] = ()  # how each entry point resolves, where nothing was to be written
-    superseded: Path | None = None  # a wheel that was repaired in place, under a new name
+    superseded: "Stamp | None" = None  # a wheel that was repaired in place, under a new name
 
 
 def remaining(findings: Iterable[Finding], outcome: Outcome) -> list[Finding]:

@@ -4,15 +4,17 @@ import glob
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.errors import InputError, UsageError
 from wheelfix.options import Options, StrPath
+from wheelfix.package.base import File
 from wheelfix.package.metadata import Metadata, parse_filename
 from wheelfix.package.site import Site
+from wheelfix.package.wheel import Wheel
 from wheelfix.platforms import tokens
 from wheelfix.platforms.tags import can_be_siblings
 from wheelfix.run.siblings import Sibling, SiteSibling, WheelSibling
@@ -58,7 +60,7 @@ def fix_inputs(targets: Iterable[StrPath], options: Options, *, write: bool) -> 
         return Inputs(
             options=options,
             write=write,
-            targets=names or list(environment.distributions()),
+            targets=names or environment.distributions(),
             is_audit=not names,
             siblings=list(map(_required_sibling, given)),
             environment=environment,
@@ -158,6 +160,15 @@ def _required_sibling(path: Path) -> Sibling:
     try:
         if path.is_dir():
             return SiteSibling(Site(path))
-        return WheelSibling(path)
+        sibling = WheelSibling(path)
+        _check_headers(path, sibling.libraries)
     except (InputError, OSError) as error:
         raise UsageError(f"the sibling {path} cannot be read: {error}") from None
+    return sibling
+
+
+def _check_headers(path: Path, libraries: Iterable[File]) -> None:
+    """Read the start of each, as a job will. Damage found then would look like a wheel's fault."""
+    with closing(Wheel(path)) as wheel:
+        for file in libraries:
+            wheel.open(file).read(0, 1)

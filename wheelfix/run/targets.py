@@ -24,8 +24,6 @@ def process(target: str, inputs: Inputs, make_job: MakeJob) -> Result:
             return _distribution(target, inputs, make_job)
         return _wheel(Path(target), inputs, make_job)
     except InputError as error:
-        if inputs.is_audit:
-            return _skipped(target, str(error))
         return _unreadable(target, str(error), error.tip)
     except OSError as error:
         reason = error.strerror or str(error)
@@ -53,30 +51,41 @@ def _wheel(path: Path, inputs: Inputs, make_job: MakeJob) -> Result:
     with closing(WritableWheel(path, destination)) as wheel:
         report = pipeline.repair(job, wheel)
     if destination == path and report.output not in (None, path):
-        return Result(report, superseded=path)
+        return Result(report, superseded=wheel.stamp)
     return Result(report)
 
 
 def _distribution(name: str, inputs: Inputs, make_job: MakeJob) -> Result:
-    from wheelfix.package.installed import Installed
+    from wheelfix.package.dist_info import live_one, may_have_native_code
+    from wheelfix.package.installed import Installed, UnlistedError
     from wheelfix.package.journal import Journal, locked
 
     assert inputs.environment is not None
-    dist_info = inputs.environment.find(name)
-    (home,) = (site for site in inputs.sites if site.path == dist_info.parent)
+    dist_infos = inputs.environment.find(name)
+    (home,) = (site for site in inputs.sites if site.path == dist_infos[0].parent)
     other_sites = [site for site in inputs.sites if site is not home]
     job = make_job(InstalledSurvey(home, inputs.siblings, other_sites))
 
+    job.reach("waiting")
+    dist_info = live_one(dist_infos)
+    stale = [folder for folder in dist_infos if folder != dist_info]
     with locked(dist_info):
-        if not inputs.write:
-            return pipeline.check(job, Installed(dist_info, inputs.environment))
-        if not inputs.options.dry_run:
+        if inputs.write and not inputs.options.dry_run:
+            job.reach("recovering")
             Journal(dist_info).finish()
-        return Result(pipeline.repair(job, Installed(dist_info, inputs.environment)))
+        try:
+            package = Installed(dist_info, inputs.environment, stale)
+        except UnlistedError as error:
+            if inputs.is_audit and not may_have_native_code(dist_info):
+                return _skipped(name, str(error))
+            raise
+        if inputs.write:
+            return Result(pipeline.repair(job, package))
+        return pipeline.check(job, package)
 
 
 def _skipped(name: str, reason: str) -> Result:
-    """In an audit, a distribution that cannot be read is worth a note, not a failure."""
+    """In an audit, pure Python whose files are not listed is worth a note, not a failure."""
     finding = Code.NOT_ANALYSED.finding("note", "", f"It was skipped: {reason}.")
     return Result(Report(source=name, outcome="checked", findings=(finding,)))
 

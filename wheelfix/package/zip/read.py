@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wheelfix.blob import Blob, Joined, Window
 from wheelfix.errors import InputError
+from wheelfix.package.stamp import Stamp
 from wheelfix.package.zip import records as fmt
 from wheelfix.package.zip.inflate import InflatedBlob, inflate_whole
 from wheelfix.package.zip.records import Member
@@ -28,7 +29,8 @@ class SharedFile:
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=64 << 10)
         self._lock = threading.Lock()
-        self.size, _ = self._state = self._current_state()
+        self.stamp = Stamp(path, os.fstat(self._file.fileno()))
+        self.size = self.stamp.status.st_size
 
     def read(self, offset: int, size: int) -> bytes:
         with self._lock:
@@ -37,11 +39,8 @@ class SharedFile:
 
     @property
     def was_modified(self) -> bool:
-        return self._current_state() != self._state
-
-    def _current_state(self) -> tuple[int, int]:
-        status = os.fstat(self._file.fileno())
-        return status.st_size, status.st_mtime_ns
+        now, then = os.fstat(self._file.fileno()), self.stamp.status
+        return (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
 
     def close(self) -> None:
         self._file.close()
@@ -53,15 +52,18 @@ class ZipReader:
         count, start, stop, self.comment = _find_directory(archive)
         self.members: dict[str, Member] = {}
         try:
-            for member in _parse_directory(archive.read(start, stop - start), count):
-                _check_member(member)
-                if self.members.setdefault(member.name, member) is not member:
-                    raise InputError(f"the name {member.name} is given twice")
+            entries = list(_parse_directory(archive.read(start, stop - start), count))
         except struct.error:
             raise InputError("the zip directory is damaged") from None
+        for member in entries:
+            _check_member(member)
+            # Some tools list a folder once for each time that they add to it.
+            if member.name in self.members and not member.name.endswith("/"):
+                raise InputError(f"the name {member.name} is given twice")
+            self.members.setdefault(member.name, member)
         if sum(member.size for member in self.members.values()) > MAX_TOTAL_SIZE:
             raise InputError(f"it unpacks to more than the limit of {MAX_TOTAL_SIZE >> 30} GiB")
-        self._ends = _member_ends(list(self.members.values()), start)
+        self._ends = _member_ends(entries, start)
 
     def end_of(self, member: Member) -> int:
         return self._ends[member.offset]

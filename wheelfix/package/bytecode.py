@@ -1,0 +1,35 @@
+"""The cached bytecode of an installed source file, which may belong to another user."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_UNCHECKED_HASH = b"\1\0\0\0"  # the flags of PEP 552, after the magic number
+
+
+def remove(source: Path) -> None:
+    """Delete what can be deleted. Python sees that the rest is stale, unless it `would_outlive`."""
+    for path in _cached(source):
+        with suppress(OSError):
+            path.unlink()
+
+
+def would_outlive(source: Path) -> Path | None:
+    """Bytecode that cannot be deleted, and that Python would still run after a change."""
+    for path in _cached(source):
+        if os.access(path.parent, os.W_OK):
+            continue
+        with suppress(OSError):
+            if path.read_bytes()[4:8] == _UNCHECKED_HASH:
+                return path
+    return None
+
+
+def _cached(source: Path) -> list[Path]:
+    found = []
+    if source.suffix == ".py":
+        with suppress(OSError):
+            for path in (source.parent / "__pycache__").iterdir():
+                if path.name.startswith(f"{source.stem}.") and path.suffix == ".pyc":
+                    found.append(path)
+    return found

@@ -1,0 +1,105 @@
+"""The .dist-info folder of an installed distribution, and the stale ones that may lie beside it."""
+
+import json
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from wheelfix import paths
+from wheelfix.blob import FileBlob
+from wheelfix.errors import InputError
+from wheelfix.package import record
+from wheelfix.package.metadata import header_values, project_of
+
+
+def read(dist_info: Path, name: str) -> bytes:
+    """The content of one of its files, which is empty for an absent one."""
+    path = dist_info / name
+    if not path.is_file():
+        return b""
+    return path.read_bytes()
+
+
+def parse_record(data: bytes, site: Path) -> dict[str, record.Row]:
+    """The rows of an installed RECORD. pip copies a wheel's odd spellings of a path into it."""
+
+    def true_name(name: str) -> str:
+        if "\\" in name and os.path.lexists(site / name):
+            return posixpath.normpath(name)
+        return record.plain_name(name)
+
+    return record.parse(data, true_name)
+
+
+def rows_of(dist_info: Path) -> dict[str, record.Row]:
+    """The rows of its RECORD, if it has one."""
+    return parse_record(read(dist_info, "RECORD"), dist_info.parent)
+
+
+def payload(dist_info: Path) -> Iterator[record.Row]:
+    """The rows for the files of the package itself: neither metadata nor bytecode."""
+    for name, row in rows_of(dist_info).items():
+        if ".dist-info/" not in name and not name.endswith(".pyc"):
+            yield row
+
+
+def is_editable(dist_info: Path) -> bool:
+    """Whether the package's files stay in its source tree."""
+    try:
+        return bool(json.loads(read(dist_info, "direct_url.json"))["dir_info"]["editable"])
+    except (ValueError, LookupError, TypeError):
+        return False
+
+
+def is_abandoned(dist_info: Path) -> bool:
+    """Whether nothing is left of the package that it once described."""
+    if not (dist_info / "RECORD").is_file():
+        return not (dist_info / "METADATA").is_file()
+    return not any(os.path.lexists(dist_info.parent / row.name) for row in payload(dist_info))
+
+
+def live_one(dist_infos: Sequence[Path]) -> Path:
+    """Of one project's folders in one site, that which best describes the files on disk."""
+    if len(dist_infos) == 1:
+        return dist_infos[0]
+    candidates = [each for each in dist_infos if not is_abandoned(each)]
+    if len(candidates) < 2:
+        return (candidates or dist_infos)[0]
+    for each in candidates:
+        if is_editable(each) or not (each / "RECORD").is_file():
+            raise InputError(
+                f"it has several .dist-info folders, and {each.name} does not list its files",
+                "Delete the stale folders, or reinstall the package.",
+            )
+    return max(candidates, key=_credibility)
+
+
+def _credibility(dist_info: Path) -> tuple[int, int]:
+    """By how many its true rows outnumber the false, and then how recent it is."""
+    score = 0
+    for row in payload(dist_info):
+        path = dist_info.parent / row.name
+        if os.path.isfile(path) and row.matches(FileBlob(path)):
+            score += 1
+        elif row.hash:
+            score -= 1
+    return score, (dist_info / "RECORD").stat().st_mtime_ns
+
+
+def may_have_native_code(dist_info: Path) -> bool:
+    """Whether there is a sign of any, for a package whose files are not listed."""
+    if any(not tag.endswith("-any") for tag in header_values(read(dist_info, "WHEEL"), "Tag")):
+        return True
+    modules = os.fsdecode(read(dist_info, "top_level.txt")).split()
+    modules.append(project_of(dist_info.name).replace("-", "_"))
+    site = dist_info.parent
+    for top in os.listdir(site):
+        if top.partition(".")[0] not in modules:
+            continue
+        if paths.looks_like_library(top):
+            return True
+        for _, _, filenames in os.walk(site / top):
+            if any(map(paths.looks_like_library, filenames)):
+                return True
+    return False
