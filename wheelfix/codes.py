@@ -79,7 +79,10 @@ class Code(Enum):
             "The library is under another `.data` scheme, so the route depends on the install "
             "prefix."
         ),
-        remedy="Move one of the files, or pass `--add-rpath`.",
+        remedy=(
+            "Move one of the files, or pass `--add-rpath`. `--bundle` moves a program into "
+            "site-packages, behind a launcher."
+        ),
     )
     ROUTE_CONFLICT = Explanation(
         topic=Topic.DEPENDENCIES,

@@ -23,7 +23,7 @@ from support.archives import (
     zipped,
 )
 from support.commands import Venv, cli, codes, left_alone, linux_only, repair, repaired, run
-from support.toolchain import HOST
+from support.toolchain import HOST, library
 
 EDITED = {"pkg/__init__.py", f"pkg/ops/{HOST.file('ops')}"}
 
@@ -164,7 +164,8 @@ def test_source_date_epoch_stamps_what_changed(broken):
 def test_output_is_the_same_on_any_number_of_threads(build, tmp_path, monkeypatch):
     name = f"pkg/ops/{HOST.file('ops')}"
     files = wheels.broken_files()
-    files[name] += b"".join(b"%d" % (n * n) for n in range(300_000))
+    squares = "".join(str(n * n) for n in range(300_000))
+    files[name] = library(HOST, rpath=["/home/ci"], code=f'const char text[] = "{squares}";')
     wheel = build(files)
     outputs = set()
     for threads in (1, 8):

@@ -43,7 +43,7 @@ def direct_request(platform: Platform, load: Load, binding: Binding) -> Request:
     """The request for a need of one of the package's own files."""
     rpaths = [attempt.rpath.text for attempt in binding.attempts if attempt.rpath]
     for node in load.nodes:
-        if binary := node.binary(load.binary.arch):
+        if binary := node.binary(load.arch):
             rpaths += binary.rpaths
     return _request(platform, binding.need, binding.binary, binding.requester.folder, rpaths)
 

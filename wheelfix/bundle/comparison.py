@@ -72,9 +72,9 @@ def _fingerprint(content: Blob) -> Fingerprint:
 
 def check_loads(given: Resolution, bundled: Resolution) -> None:
     """Raise `RepairError` unless each need has its old provider, or the copy that it was due."""
-    later_loads = {(load.root.path, load.binary.arch): load for load in bundled.loads}
+    later_loads = {(load.root.path, load.arch): load for load in bundled.loads}
     for load in given.loads:
-        path, arch = load.root.path, load.binary.arch
+        path, arch = load.root.path, load.arch
         root = bundled.tree.nodes.get(path)
         if root is None or root.binary(arch) is None:
             raise RepairError(f"the bundler damaged {load.root.name}")

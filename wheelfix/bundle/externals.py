@@ -64,7 +64,7 @@ def sort(resolution: Resolution, siblings_files: SiblingsFiles) -> Externals:
             request = build_machine.indirect_request(platform, parent, library, need)
             if _is_never_copied(resolution, request.filename):
                 exclude(request)
-            elif platform.loader.is_system(need, request.named):
+            elif platform.loader.is_system(need, library.binary, request.named):
                 continue
             elif request.filename in wanted:
                 copy(request)

@@ -4,9 +4,6 @@ An rpath into another package is taken as a sign that every missing library lies
 enough for a warning, but not for leaving a library out.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
-
 from wheelfix.bundle import build_machine
 from wheelfix.errors import RepairError
 from wheelfix.options import Options
@@ -17,7 +14,7 @@ from wheelfix.resolve.graph import Binding
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.resolver import resolve
 from wheelfix.resolve.surroundings import Surroundings
-from wheelfix.resolve.tree import Node, Origin
+from wheelfix.resolve.tree import Origin
 
 
 def made_for(contents: Contents, surroundings: Surroundings, platform: Platform) -> dict[str, str]:
@@ -32,13 +29,6 @@ def made_for(contents: Contents, surroundings: Surroundings, platform: Platform)
                 if found := build_machine.find(platform, request):
                     guessed[binding.filename] = str(found[0].path)
     return guessed
-
-
-def ruled_out(filenames: Iterable[str], surroundings: Surroundings) -> Surroundings:
-    """The surroundings in which no sibling is assumed to have these libraries."""
-    # A name that some known file has is never guessed at. No route leads to these files.
-    nodes = [Node(path=f"<not a sibling>/{name}", origin=Origin.HOST) for name in filenames]
-    return replace(surroundings, nodes=[*surroundings.nodes, *nodes])
 
 
 def check_none_left(resolution: Resolution) -> None:

@@ -33,6 +33,7 @@ def _package(result: Result, *, with_loads: bool) -> dict[str, Any]:
         "load_test": report.load_test,
         "error": report.error,
         "tip": report.tip,
+        "unjudged": list(report.unjudged),
         "findings": list(map(asdict, report.findings)),
     }
     if with_loads:

@@ -34,6 +34,7 @@ class Report:
     error: str = ""  # why it is unreadable
     tip: str = ""
     exit_code: int = 0
+    unjudged: tuple[str, ...] = ()  # the unseen libraries that it takes symbols from
 
 
 class Result(NamedTuple):

@@ -96,6 +96,10 @@ def summary(report: Report) -> str:
         line = f"not repaired: {_tally(left)}; nothing was written"
     else:
         line = f"unchanged; {rest}" if left else "ok, unchanged"
+    if report.unjudged:
+        first, *others = report.unjudged
+        libraries = f"{first} and {len(others)} more" if others else first
+        line += f"; symbols from {libraries} not judged (--with would settle it)"
     if report.load_test == "skipped":
         line += "; not load-tested"
     elif report.load_test:

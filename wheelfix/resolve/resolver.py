@@ -50,7 +50,7 @@ def resolve(
         )
 
     unprovided = _needed_from_siblings(native, platform, options) - _library_names(seen)
-    unprovided -= surroundings.elsewhere.keys()
+    unprovided -= surroundings.elsewhere.keys() | surroundings.never_assumed
     assumptions = Assumptions(native, contents.metadata, platform, known_folders)
     assumed = [*assumptions.for_names(unprovided), *assumptions.for_paths()]
     resolution = resolved_with(assumed)

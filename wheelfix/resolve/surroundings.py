@@ -17,6 +17,7 @@ class Surroundings:
     nodes: Sequence[Node] = ()  # files outside the package that have a needed name
     folders: frozenset[str] = frozenset()  # the siblings' folders, whose content is known
     lookup: Callable[[str], Sequence[Node]] = _nothing  # the siblings' files of any other name
+    never_assumed: frozenset[str] = frozenset()  # file names that are not to be guessed at
     # The rest is known only of an installed distribution.
     is_installed: bool = False
     existing_rpaths: frozenset[str] = frozenset()  # absolute ones that lead somewhere

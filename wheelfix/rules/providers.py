@@ -112,6 +112,8 @@ def _nearest(nodes: Sequence[Node], miss: Binding) -> Choice:
 
 def _may_serve_users(resolution: Resolution, miss: Binding, attempt: Attempt) -> bool:
     text = attempt.rpath.text if attempt.rpath else miss.need.name
+    if resolution.platform.loader.is_sealed(attempt.path):
+        return False
     if is_build_path(text):
         if attempt.rpath and text in resolution.requested_rpaths(attempt.rpath.owner):
             return True

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from wheelfix.findings import Finding
 from wheelfix.options import Options
 from wheelfix.report.model import LoadTest, Outcome, Report, remaining
+from wheelfix.rules import symbols
+from wheelfix.run.plan import Plan
 from wheelfix.run.survey import Survey
 from wheelfix.workers import Workers
 
@@ -29,15 +31,17 @@ class Job:
     def report(
         self,
         outcome: Outcome,
-        findings: Iterable[Finding],
+        plan: Plan,
         *,
+        remarks: Iterable[Finding] = (),
         output: Path | None = None,
         load_test: LoadTest | None = None,
     ) -> Report:
-        """The job's report, with the exit status that the findings call for."""
-        findings = tuple(findings)
+        """The job's report, with the exit status that its findings call for."""
+        findings = (*plan.findings, *remarks)
         left = remaining(findings, outcome)
         has_failed = any(self.options.strict or each.severity == "error" for each in left)
+        unjudged = tuple(symbols.unjudged(plan.after)) if plan.after else ()
         return Report(
             source=self.target,
             outcome=outcome,
@@ -45,4 +49,5 @@ class Job:
             output=output,
             load_test=load_test,
             exit_code=int(has_failed),
+            unjudged=unjudged,
         )

@@ -43,14 +43,15 @@ def _carry_out(job: Job, package: WritablePackage, plan: Plan) -> Report:
         verified = verify(applied, plan, job.workers)
         load_test, remarks = _load_test(job, verified)
         if load_test == "failed":
-            return job.report("refused", [*plan.findings, *remarks], load_test=load_test)
+            return job.report("refused", plan, remarks=remarks, load_test=load_test)
 
         job.reach("committing")
         output = applied.staged.commit()
 
     findings = [replace(finding, fixed=bool(finding.fix)) for finding in plan.findings]
+    done = replace(plan, findings=findings)
     outcome: Outcome = "repaired" if plan.has_changes else "unchanged"
-    return job.report(outcome, [*findings, *remarks], output=output, load_test=load_test)
+    return job.report(outcome, done, remarks=remarks, output=output, load_test=load_test)
 
 
 def check(job: Job, package: Package) -> Result:
@@ -84,24 +85,24 @@ def repair(job: Job, package: WritablePackage) -> Report:
                 return _report_as_it_is(job, "refused", plan)
             return _report_as_it_is(job, "unchanged", plan)
     except (RepairError, OSError) as error:
-        return job.report("refused", [*plan.findings, _failure(error)])
+        return job.report("refused", plan, remarks=[_failure(error)])
 
 
 def _reason_to_stop(job: Job, plan: Plan) -> Report | None:
     """The report, if the plan is not to be carried out."""
     # A wheel is all or nothing. What is already installed is better off with every fix.
     if plan.remaining_errors and not job.options.installed:
-        return job.report("refused", plan.findings)
+        return job.report("refused", plan)
     if job.options.dry_run and plan.has_changes:
-        return job.report("planned", plan.findings)
+        return job.report("planned", plan)
     if job.options.dry_run:
-        return job.report("unchanged", plan.findings)
+        return job.report("unchanged", plan)
     return None
 
 
 def _report_as_it_is(job: Job, outcome: Outcome, plan: Plan) -> Report:
     load_test, remarks = _load_test(job, plan)
-    return job.report(outcome, [*plan.findings, *remarks], load_test=load_test)
+    return job.report(outcome, plan, remarks=remarks, load_test=load_test)
 
 
 def _load_test(job: Job, plan: Plan) -> tuple[LoadTest | None, Sequence[Finding]]:

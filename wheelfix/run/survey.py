@@ -1,7 +1,8 @@
 """Looking around a package: at its siblings, and at the machine where that is an input."""
 
+import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from wheelfix import paths
@@ -34,7 +35,7 @@ class BuildMachineSurvey(Survey):
         self._add_environments(contents.rpaths)
         guessed = guesses.made_for(contents, super().around(contents, platform), platform)
         self._add_environments(guessed.values())
-        return guesses.ruled_out(guessed, super().around(contents, platform))
+        return replace(super().around(contents, platform), never_assumed=frozenset(guessed))
 
     def siblings_files(
         self, contents: Contents, filename: str, places: Iterable[str]
@@ -103,16 +104,25 @@ class InstalledSurvey(Survey):
 
 
 def _look_at(siblings: Sequence[Sibling], contents: Contents) -> Surroundings:
-    if not contents.needed_names:
+    if not contents.binaries:
         return Surroundings()
-    nodes: list[Node] = []
+    metadata = contents.metadata
+    own_files = {each: each.files_of(metadata.name) for each in siblings if each.fits(metadata)}
+
+    def libraries_named(filenames: Collection[str]) -> list[Node]:
+        nodes = []
+        for sibling, own in own_files.items():
+            nodes += sibling.nodes(filenames, own)
+        return nodes
+
     folders: set[str] = set()
-    for sibling in siblings:
-        if sibling.fits(contents.metadata):
-            own_files = sibling.files_of(contents.metadata.name)
-            nodes += sibling.nodes(contents.needed_names, own_files)
-            folders |= sibling.folders(own_files)
-    return Surroundings(nodes=nodes, folders=frozenset(folders))
+    for sibling, own in own_files.items():
+        folders |= sibling.folders(own)
+    return Surroundings(
+        nodes=libraries_named(contents.needed_names),
+        folders=frozenset(folders),
+        lookup=functools.cache(lambda filename: libraries_named([filename])),
+    )
 
 
 def _outside_site(texts: Iterable[str], loader: Loader, folder: str) -> Iterator[str]:
