@@ -123,7 +123,7 @@ def test_each_slice_gets_its_own_route(build):
 def test_library_that_is_named_twice(build):
     data = library(ARM_MAC, "", [NEED, "@rpath/libc.dylib"], ["@loader_path"])
     data = signed(data.replace(b"@rpath/libc.", b"@rpath/libb."))
-    files = {"pkg/libb.dylib": library(ARM_MAC, NEED)}
+    files = {"pkg/libb.dylib": library(ARM_MAC, NEED, code="int f_c(void) { return 0; }")}
     old = build(files | {MODULE: with_sdk(data, 14)}, ARM_MAC)
     assert codes(left_alone(old), "warning") == {"duplicate-need"}
     wheel = build(files | {MODULE: data}, ARM_MAC)

@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import re
 import shutil
 import struct
 import subprocess
@@ -15,6 +16,8 @@ import pytest
 import ziglang
 
 ZIG = Path(ziglang.__file__).parent / "zig"
+# These lack the function that a fixture of their name would have, so nothing calls it.
+_REAL_LIBRARY = re.compile(r"[Pp]ython|libm\.so\.6|libc\.musl")
 EXT = sysconfig.get_config_var("EXT_SUFFIX")
 
 
@@ -73,7 +76,7 @@ def _link(
     target, name, needs, rpath, *, value=1, code="", weak=(), old_dtags=False, padding=0x400,
     is_program=False, flags=(),
 ):  # fmt: skip
-    called = [symbol(need) for need in needs if "python" not in need.lower()]
+    called = [symbol(need) for need in needs if not _REAL_LIBRARY.search(need)]
     source = "".join(f"int {each}(void);" for each in called) + code
     entry = ("main" if target.is_mac else "_start") if is_program else symbol(name or "libmain")
     source += (

@@ -93,6 +93,7 @@ class _Judge:
                 is_luck_of_this_load = True
             elif definer := loader.find_definer(symbol, named, scope.tables):
                 definers.add(definer)
+                is_luck_of_this_load |= bool(named) and definer not in named
             elif not named and self._platform.system_may_define(
                 symbol.name, scope.system, in_python
             ):
