@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
@@ -47,7 +48,8 @@ class Assumptions:
         for name in sorted(unprovided):
             folders = self._well_known_folders(name, evidence[name], in_use)
             for folder in folders or self._likeliest_folders(name, evidence[name]):
-                yield _assumed(folder, name, evidence[name].get(folder, _BY_LAYOUT))
+                if not siblings.is_common(name) or self._is_reached_by_all(folder, name):
+                    yield _assumed(folder, name, evidence[name].get(folder, _BY_LAYOUT))
 
     def for_inherited(self, unprovided: Collection[str], loads: Sequence[Load]) -> Iterator[Node]:
         """The same from inherited rpaths, which only a first try at loading shows."""
@@ -57,6 +59,8 @@ class Assumptions:
                 if binding.is_fatal and binding.filename in unprovided:
                     evidence[binding.filename] |= self._evidence_in_attempts(binding)
         for name in sorted(evidence):
+            if siblings.is_common(name):
+                continue
             for folder in self._likeliest_folders(name, evidence[name]):
                 yield _assumed(folder, name, evidence[name][folder])
 
@@ -117,8 +121,33 @@ class Assumptions:
             # A file of ours that answers to the name is better than a guess.
             return [each for each in folders if siblings.is_plausible(f"{each}/{name}", requires)]
         namesakes = [folder for folder in folders if siblings.is_named_after(folder, name)]
+        if namesakes or siblings.is_common(name):
+            return namesakes
+        folders = [folder for folder in folders if not self._is_meant_for_another(folder, name)]
         declared = [folder for folder in folders if siblings.is_declared(folder, requires)]
-        return namesakes or declared or folders
+        return declared or folders
+
+    def _is_meant_for_another(self, folder: str, name: str) -> bool:
+        """Whether the rpath to a package is explained by its namesake, an unrelated library."""
+        if f"{paths.SITE}/{siblings.top_level(folder)}" in self.known_folders:
+            return False
+        namesakes = [each for each in self._needed_names if siblings.is_named_after(folder, each)]
+        return bool(namesakes) and not any(siblings.are_related(name, each) for each in namesakes)
+
+    def _is_reached_by_all(self, folder: str, name: str) -> bool:
+        """Whether every file that needs the library looks in the folder already."""
+        for node, binary, need in self._needs():
+            if paths.basename(need.name) == name:
+                evidence = siblings.pointed_at(self.platform, node, binary, need)
+                if evidence.get(folder) != siblings.BY_RPATH:
+                    return False
+        return True
+
+    @cached_property
+    def _needed_names(self) -> set[str]:
+        """The needed file names that are not the package's own."""
+        names = {paths.basename(need.name) for _, _, need in self._needs()}
+        return names.difference(node.filename for node in self.requesters)
 
     def _may_be_a_siblings(self, folder: str) -> bool:
         if folder in WELL_KNOWN or folder in self.known_folders:

@@ -73,6 +73,23 @@ OFTEN_VENDORED = (
     "wayland-*", "webp*", "X[a-z1]*", "xcb*", "xkbcommon*", "xml2", "z", "zstd",
 )  # fmt: skip
 
+# Libraries that users get from their system's package manager.
+OFTEN_INSTALLED = (
+    *OFTEN_VENDORED,
+    "acl", "aio", "asound", "atk*", "atomic", "atspi", "attr", "audit", "avahi-*", "blas", "blkid",
+    "brotli*", "c++", "c++abi", "cairo*", "cap", "cap-ng", "com_err", "crypt", "cups*", "drm*",
+    "dw", "edit", "elf", "epoxy", "event*", "fabric", "fbclient", "fftw3*", "fribidi", "fuse*",
+    "gbm", "gdk*", "gif", "gio-2", "glfw", "glib-2", "GLU", "glut", "gmodule-2", "gnutls",
+    "gobject-2", "gssapi*", "gst*", "gthread-2", "gtk*", "ibverbs", "idn*", "input", "jack",
+    "k5crypto", "keyutils", "krb5*", "lapack", "lber*", "lcms2", "ldap*", "ltdl", "magic",
+    "mariadb", "mlx5", "mount", "mtdev", "mysqlclient", "nl-*", "nspr4", "nss3", "nssutil3",
+    "odbc*", "ogg", "openal", "opus", "OSMesa", "pam", "pango*", "pcap", "pci*", "pcsclite",
+    "pipewire-*", "pixman-1", "plc4", "plds4", "portaudio", "pq", "pulse*", "rdmacm", "sasl2",
+    "SDL2*", "seccomp", "secret-1", "selinux", "smime3", "snappy", "speechd", "ssh*", "systemd",
+    "tcl[0-9]*", "tirpc", "tk[0-9]*", "udev", "unwind*", "usb-*", "v4l*", "va", "va-*", "vdpau",
+    "vorbis*", "xkbfile", "xshmfence", "xslt", "yaml-0",
+)  # fmt: skip
+
 # An rpath that leads to one of these beside the package is a relic of a build tree.
 NEVER_PACKAGES = (
     "bin", "build", "deps", "dist", "external", "include", "install", "lib", "lib64", "libs", "out",

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Need
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.layouts import OFTEN_VENDORED, WELL_KNOWN
+from wheelfix.resolve.layouts import OFTEN_INSTALLED, OFTEN_VENDORED, WELL_KNOWN
 from wheelfix.resolve.tree import Node
 
 BY_RPATH = "an rpath in the package points there"
@@ -68,6 +68,18 @@ def is_well_known(path: str) -> bool:
     """Whether the table of layouts has this library in this folder."""
     layout = WELL_KNOWN.get(paths.folder_of(path))
     return layout is not None and paths.matches_any(paths.basename(path), layout.libraries)
+
+
+def is_common(filename: str) -> bool:
+    """Whether systems commonly provide a library of this name."""
+    return paths.matches_any(paths.library_stem(filename), OFTEN_INSTALLED)
+
+
+def are_related(filename: str, other: str) -> bool:
+    """Whether two libraries look like parts of one release: alike in version, or in name."""
+    if filename.partition(".")[2] == other.partition(".")[2]:
+        return True
+    return paths.library_stem(filename)[:4] == paths.library_stem(other)[:4]
 
 
 def is_plausible(path: str, requires: Collection[str]) -> bool:

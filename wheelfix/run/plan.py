@@ -10,7 +10,7 @@ from wheelfix.findings import Finding
 from wheelfix.package.base import Package, bytecode_owner
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.rules import foreign
+from wheelfix.rules import consequence, foreign
 from wheelfix.rules.fault import Fault
 from wheelfix.run.planner import Planner
 
@@ -24,6 +24,8 @@ class Plan:
     after: Resolution | None  # with the binary edits made
     findings: Sequence[Finding]
     external: Collection[Finding]  # those of them that only a bundler can settle
+    # The code and file of each error that stays, even if its consequence makes it a warning.
+    unmended: Collection[tuple[str, str]]
 
     binary_edits: Mapping[BinaryId, Edit]
     source_edits: Mapping[str, bytes]  # the new content
@@ -56,6 +58,9 @@ def make_plan(contents: Contents, resolution: Resolution | None) -> Plan:
     for rule in rules.FILE_RULES:
         faults += rule(contents)
     faults = [_unless_forbidden(fault, package) for fault in faults]
+    unmended = _unmended_errors(faults)
+    if resolution is not None and mended is not None:
+        faults = consequence.weigh(faults, resolution, mended)
 
     source_edits, new_files, new_executables = {}, {}, set()
     for change in filter(None, (fault.file_change for fault in faults)):
@@ -78,6 +83,7 @@ def make_plan(contents: Contents, resolution: Resolution | None) -> Plan:
         after=mended,
         findings=in_report_order(findings),
         external={fault.finding for fault in faults if fault.is_external},
+        unmended=unmended,
         binary_edits=binary_edits,
         source_edits=source_edits,
         new_files=new_files,
@@ -95,6 +101,13 @@ def _unless_forbidden(fault: Fault, package: Package) -> Fault:
     if fault.file_change and (reason := package.why_not_editable(fault.file_change.name)):
         return fault.left_alone(reason)
     return fault
+
+
+def _unmended_errors(faults: Iterable[Fault]) -> set[tuple[str, str]]:
+    findings = (fault.finding for fault in faults)
+    return {
+        (each.code, each.file) for each in findings if each.severity == "error" and not each.fix
+    }
 
 
 def _stale_bytecode(contents: Contents, edited_sources: Collection[str]) -> set[str]:

@@ -27,10 +27,10 @@ def verify(applied: Applied, plan: Plan, workers: Workers) -> Plan:
         unwanted += stability.conflicts(before, resolution)
     again = make_plan(contents, resolution)
 
-    expected = {(each.code, each.file) for each in plan.remaining_errors}
+    # A repair may break no file, however optional, so errors count as they were before weighing.
+    new_errors = set(again.unmended).difference(plan.unmended)
     for finding in again.findings:
-        is_new_error = finding.severity == "error" and (finding.code, finding.file) not in expected
-        if finding.fix or is_new_error:
+        if finding.fix or (finding.code, finding.file) in new_errors:
             unwanted.append(finding)
     if unwanted:
         raise VerificationError(f"{unwanted[0].file}: {unwanted[0].message}")

@@ -1,1 +1,1 @@
-"""Python source: finding handlers that swallow a load error, and making them speak."""
+"""Python source: what it imports and loads, and making a silent handler speak. None is run."""

@@ -1,0 +1,98 @@
+"""Libraries that are always in the process already, so that a missing route goes unnoticed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wheelfix import paths
+from wheelfix.codes import Code
+from wheelfix.findings import Finding
+from wheelfix.resolve.graph import Load
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.rules.roles import Roles
+from wheelfix.source.startup import Prelude, Startup
+from wheelfix.source.trace import Step
+
+_NOT_FOUND = {
+    str(Code.UNREACHABLE_LIBRARY),
+    str(Code.MISNAMED_NEED),
+    str(Code.MISSING_LIBRARY),
+    str(Code.AMBIGUOUS_LIBRARY),
+    str(Code.CROSS_SCHEME),
+}
+_UNDERLINKED = "underlinked"
+
+
+@dataclass(frozen=True)
+class Preloads:
+    """Holds faults against what start-up has loaded."""
+
+    resolution: Resolution
+    roles: Roles
+    startup: Startup
+
+    def hiding(self, finding: Finding, path: str) -> Step | None:
+        """A step that loads what the file lacks, if every way to the file comes after one."""
+        if finding.code not in _NOT_FOUND and finding.code != _UNDERLINKED:
+            return None
+        entries = self.roles.required_by(path)
+        if any(map(self.roles.is_program, entries)):
+            return None
+        step = None
+        for prelude in self._preludes(entries):
+            for binary in self.resolution.tree.nodes[path].binaries:
+                if finding.code == _UNDERLINKED:
+                    step = self._sharing_symbols(prelude, binary.arch, finding)
+                else:
+                    needs = {need.name for need in binary.needs}
+                    lacking = {each for each in needs if paths.basename(each) in finding.subjects}
+                    step = self._answering(prelude, binary.arch, lacking)
+                if step is None:
+                    return None
+        return step
+
+    def _preludes(self, entries: list[str]) -> Iterator[Prelude]:
+        for entry in entries:
+            scripts = sorted({use.script for use in self.roles.uses(entry)})
+            if self.roles.is_module(entry):
+                yield self.startup.before(entry)
+            elif not scripts:
+                # Other packages link to it, and need not import this one.
+                yield Prelude((), (), has_unfollowed_route=False)
+            else:
+                for script in scripts:
+                    yield self.startup.before(entry, script=script)
+
+    def _answering(self, prelude: Prelude, arch: str, needs: set[str]) -> Step | None:
+        """The step after which a loaded library answers to each of the needs."""
+        for step, _, names in self._loads(prelude, arch):
+            if needs and needs <= names:
+                return step
+        return None
+
+    def _sharing_symbols(self, prelude: Prelude, arch: str, finding: Finding) -> Step | None:
+        """The step after which any file can use the symbols of the finding's libraries."""
+        lacking = {name for name in finding.subjects if self.resolution.tree.by_filename[name]}
+        for step, load, _ in self._loads(prelude, arch):
+            if lacking and step.is_global:
+                lacking.difference_update(node.filename for node in load.nodes)
+                if not lacking:
+                    return step
+        return None
+
+    def _loads(self, prelude: Prelude, arch: str) -> Iterator[tuple[Step, Load, set[str]]]:
+        """Each load that succeeds in its turn, with all the names that are answered to by then."""
+        answers_to = self.resolution.platform.loader.answers_to
+        names: set[str] = set()
+        for step in prelude.always_loaded:
+            node = self.resolution.tree.nodes.get(step.path or "")
+            if node is None or node.binary(arch) is None:
+                continue
+            load = self.resolution.load(node, arch)
+            if any(each.is_fatal and each.need.name not in names for each in load.bindings):
+                return
+            names.update(answers_to(load.binary.soname, None))
+            for binding in load.bindings:
+                if binding.provider:
+                    provider = binding.provider.binary(arch)
+                    names.update(answers_to(provider.soname if provider else "", binding.need))
+            yield step, load, names
