@@ -219,6 +219,31 @@ def test_rpath_that_is_no_evidence(build, rpath):
     assert codes(left_alone(wheel, 1)) == {"missing-library"}
 
 
+@pytest.mark.parametrize("other", ["libcups.so.2", "libgtk-3.so.0", "libvendor.so.23"])
+def test_rpath_to_a_sibling_does_not_stand_for_every_missing_library(build, other):
+    module = library(LINUX, "", ["libengine.so.6", other], ["$ORIGIN/../engine"])
+    report = check(build({MODULE: module}, LINUX, requires=["engine"]))
+    assert subjects(report, "missing-library") == {other}
+
+
+def test_library_of_the_same_release_is_expected_beside_its_namesake(build):
+    module = library(LINUX, "", ["libengine.so.6", "libwheels.so.6"], ["$ORIGIN/../engine"])
+    report = check(build({MODULE: module}, LINUX, requires=["engine"]))
+    assert (report.exit_code, subjects(report, "assumed-sibling")) == (0, {"libwheels.so.6"})
+
+
+@pytest.mark.parametrize(
+    "rpath",
+    ["$ORIGIN/../friend/lib", "/ci/site-packages/friend/lib", "/ci/site-packages/torch/lib"],
+)
+def test_common_library_gets_a_route_only_if_it_was_seen(build, tmp_path, rpath):
+    files = {MODULE: library(LINUX, "", ["libgomp.so.1"], [rpath])}
+    wheel = build(files, LINUX, requires=["friend"])
+    assert subjects(left_alone(wheel, 1), "missing-library") == {"libgomp.so.1"}
+    files = {"friend/lib/libgomp.so.1": library(LINUX, "libgomp.so.1")}
+    assert check(wheel, siblings=[wheels.build(tmp_path, files, LINUX, "friend")]).exit_code == 0
+
+
 def test_what_was_seen_overrules_the_table(build, tmp_path):
     torch = sibling(tmp_path / "others", LINUX, "torch/lib", "torch")
     wheel = build(user(LINUX, stem="torch_cuda"), LINUX)

@@ -32,10 +32,14 @@ class Files:
         return sorted(path for path in found if paths.folder_of(path) == paths.SITE)
 
     def scripts(self) -> Iterator[tuple[str, bytes]]:
-        """Each Python file with its source, but for the package's own tests."""
+        """Each Python file or installed script with its source, but for the package's own tests."""
         for path in sorted(self.paths):
             if path.endswith(".py") and not _is_test(path):
                 yield path, self.read(path)
+            elif paths.folder_of(path) == paths.SCHEME_ROOTS["scripts"]:
+                source = self.read(path)
+                if source.startswith(b"#!"):
+                    yield path, source
         for path in self.pth_files:
             yield path, self.read(path)
 

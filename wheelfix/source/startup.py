@@ -14,7 +14,7 @@ from wheelfix.source.files import Files
 from wheelfix.source.trace import Action, Step, Tracer
 
 _ROUTE_WORDS = re.compile(rb"add_dll_directory|DllDirectory|DLL\b|LoadLibrary|load_library|dlopen")
-_GLOBAL_WORDS = (b"RTLD_GLOBAL", b"setdlopenflags")
+_SHARES = re.compile(rb"RTLD_GLOBAL|setdlopenflags|(CDLL|PyDLL|dlopen)\(.*,")
 _LOADS = (Action.IMPORT, Action.LOAD)
 _ROUTES = (Action.LOAD, Action.ADD_FOLDER)
 
@@ -91,15 +91,12 @@ class Startup:
 
     def may_share_symbols(self, binary: str) -> bool:
         """Whether start-up may use RTLD_GLOBAL or `sys.setdlopenflags` before a binary loads."""
-        if not self._scripts_with_global_words:
+        suspects = self._scripts_that_may_share
+        if not suspects:
             return False
         for step in self.before(binary).steps:
-            if step.is_global or step.action is Action.SET_FLAGS:
-                return True
-            # The flag can also reach a load through a variable.
-            if step.action is Action.LOAD and step.script in self._scripts_with_global_words:
-                return True
-            if step.action is Action.SKIP and step.path in (None, *self._scripts_with_global_words):
+            is_unfollowed = step.action is Action.SKIP and step.path in (None, *suspects)
+            if step.action is Action.SHARE or is_unfollowed:
                 return True
         return False
 
@@ -140,12 +137,8 @@ class Startup:
         return [script for script, source in self._files.scripts() if _ROUTE_WORDS.search(source)]
 
     @cached_property
-    def _scripts_with_global_words(self) -> set[str]:
-        found = set()
-        for script, source in self._files.scripts():
-            if any(word in source for word in _GLOBAL_WORDS):
-                found.add(script)
-        return found
+    def _scripts_that_may_share(self) -> list[str]:
+        return [script for script, source in self._files.scripts() if _SHARES.search(source)]
 
 
 def _may_reach_anything(step: Step, *, is_by_path: bool) -> bool:

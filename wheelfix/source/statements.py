@@ -51,7 +51,10 @@ class Follower(Evaluator):
         match node:
             case ast.Import() | ast.ImportFrom():
                 self.run_import(node)
-            case ast.FunctionDef() | ast.ClassDef():
+            case ast.ClassDef():
+                self._run_class_body(node)
+                self._bind(node.name, self.define(node))
+            case ast.FunctionDef():
                 self._bind(node.name, self.define(node))
             case ast.Assign(targets=targets, value=value):
                 self._assign(targets, self.evaluate(value))
@@ -85,6 +88,12 @@ class Follower(Evaluator):
                 with self.perhaps():
                     for case in cases:
                         self.run(case.body)
+
+    def _run_class_body(self, node: ast.ClassDef) -> None:
+        outer = self.variables
+        self.variables = outer.new_child()
+        self.run(node.body)
+        self.variables = outer
 
     def _run_if(self, node: ast.If) -> bool:
         truth = self.evaluate(node.test).truth

@@ -31,7 +31,7 @@ class Action(Enum):
     IMPORT_OTHER = "import other"  # another package, whose folder is the step's path
     LOAD = "load"
     ADD_FOLDER = "add folder"
-    SET_FLAGS = "set flags"  # sys.setdlopenflags
+    SHARE = "share"  # sys.setdlopenflags, or a load whose mode may be RTLD_GLOBAL
     SKIP = "skip"  # code that was not followed, in the file that is the step's path
 
 
@@ -186,12 +186,14 @@ class Tracer(Follower):
             is_global = any("GLOBAL" in last_name(each) for each in ast.walk(node))
             is_global |= any("GLOBAL" in each.name for each in [*arguments, *keywords.values()])
             self._note_paths(Action.LOAD, first, node.lineno, is_global)
+            if is_global or _may_be_global(node, function):
+                self._note(Action.SHARE, None, node.lineno)
         elif FOLDER_ADDER.fullmatch(function):
             self._note_paths(Action.ADD_FOLDER, first, node.lineno)
         elif function == "setdlopenflags":
             is_global = any("GLOBAL" in last_name(each) for each in ast.walk(node))
             self._imports_globally = is_global and self.is_certain
-            self._note(Action.SET_FLAGS, None, node.lineno)
+            self._note(Action.SHARE, None, node.lineno)
         elif function in ("import_module", "__import__"):
             return self._import_by_name(first, node.lineno)
         else:
@@ -240,6 +242,13 @@ class Tracer(Follower):
         for other in results[1:]:
             result = result.or_else(other)
         return result
+
+
+def _may_be_global(load: ast.Call, function: str) -> bool:
+    modes = [each.value for each in load.keywords if each.arg in ("mode", "flags")]
+    if function in ("CDLL", "PyDLL", "dlopen"):
+        modes += load.args[1:2]
+    return any("LOCAL" not in last_name(mode) for mode in modes)
 
 
 def _may_load(node: ast.AST) -> bool:
