@@ -7,7 +7,9 @@ code, so give it only wheels that you trust.
 
 import argparse
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -38,18 +40,20 @@ def verdict(wheel: Path) -> str:
     return "green"
 
 
-def loader_error(command: list, folder: str) -> str:
-    """What the loader said against a command, or an empty string."""
-    try:
-        result = subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=300
-        )
-    except subprocess.TimeoutExpired:
-        return "timed out"
-    if result.returncode == 0:
-        return ""
-    match = LOADER_SAID_NO.search(result.stderr.decode(errors="replace"))
-    return match[0][-160:] if match else ""
+def loader_error(command: list, folder: str, seconds: int) -> str:
+    """What the loader said against a command. One that is still running at the end has loaded."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=folder, start_new_session=True, **streams) as process:
+        try:
+            _, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            return ""
+    # A launcher may not pass its program's exit status on.
+    match = LOADER_SAID_NO.search(errors.decode(errors="replace"))
+    if match and (process.returncode or "error while loading" in match[0]):
+        return match[0][-160:]
+    return ""
 
 
 def trial(wheel: Path, folders: list[Path]) -> dict[str, dict[str, str]]:
@@ -76,7 +80,7 @@ def trial(wheel: Path, folders: list[Path]) -> dict[str, dict[str, str]]:
                 commands["module", module] = [python, "-c", f"import {module}"]
         failures = {}
         for (kind, name), command in commands.items():
-            if error := loader_error(command, scratch):
+            if error := loader_error(command, scratch, 10 if kind == "command" else 300):
                 failures.setdefault(kind, {})[name] = error
         return failures
 

@@ -238,6 +238,16 @@ def test_start_up_serves_libraries_that_come_later_and_no_programs(build):
     assert severity(build(files, LINUX), "unreachable-library") == "error"
 
 
+def test_well_known_launcher_supplies_the_search_path(build):
+    files = {
+        "cmeel.prefix/bin/tool": program(LINUX, ["libcore.so"]),
+        "cmeel.prefix/lib/libcore.so": healthy("libcore.so"),
+    }
+    assert severity(build(files, LINUX), "unreachable-library") == "error"
+    files["pkg-1.0.data/scripts/tool"] = "#!python\nfrom cmeel.run import cmeel_run\ncmeel_run()"
+    assert severity(build(files, LINUX), "unreachable-library") == "warning"
+
+
 def optional_files():
     return {
         MODULE: healthy(),

@@ -63,6 +63,10 @@ _FOLDERS = (
 )  # fmt: skip
 WELL_KNOWN = {f"{SITE}/{known.folder}": known for known in _FOLDERS}
 
+# Programs in these folders are started by a command of the same name, which first adds a folder
+# of libraries to the loader's search path.
+LAUNCHED_WITH = {f"{SITE}/cmeel.prefix/bin": f"{SITE}/cmeel.prefix/lib"}
+
 # Libraries that systems have, and that many wheels carry a build of for their own use.
 OFTEN_VENDORED = (
     "avcodec", "avdevice", "avfilter", "avformat", "avutil", "bz2", "crypto", "curl", "dbus-1",

@@ -1,4 +1,4 @@
-"""Libraries that are always in the process already, so that a missing route goes unnoticed."""
+"""Libraries that are always at hand already, so that a missing route goes unnoticed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from wheelfix import paths
 from wheelfix.codes import Code
 from wheelfix.findings import Finding
 from wheelfix.resolve.graph import Load
+from wheelfix.resolve.layouts import LAUNCHED_WITH
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules.roles import Roles
 from wheelfix.source.startup import Prelude, Startup
@@ -49,6 +50,17 @@ class Preloads:
                 if step is None:
                     return None
         return step
+
+    def folder_from_launcher(self, finding: Finding, path: str) -> str | None:
+        """The folder with what a program lacks, if the command that starts it supplies that."""
+        folder = LAUNCHED_WITH.get(paths.folder_of(path))
+        if folder is None or finding.code != str(Code.UNREACHABLE_LIBRARY):
+            return None
+        if not self.roles.has_launcher(path):
+            return None
+        if all(f"{folder}/{name}" in self.resolution.tree.nodes for name in finding.subjects):
+            return folder
+        return None
 
     def _preludes(self, entries: list[str]) -> Iterator[Prelude]:
         for entry in entries:

@@ -62,6 +62,11 @@ class Roles:
         """Whether a file runs in a process of its own."""
         return path in self._binaries and self._binaries[path].kind is Kind.EXECUTABLE
 
+    def has_launcher(self, path: str) -> bool:
+        """Whether the file is a program, and a command of its name is installed."""
+        command = paths.join(paths.SCHEME_ROOTS["scripts"], paths.basename(path))
+        return self.is_program(path) and command in self._files.paths
+
     def _why_optional(self, path: str) -> str:
         """The same for the file in its own right, whatever links it, and without a subject."""
         if self._is_command(path):
@@ -79,14 +84,8 @@ class Roles:
     def _is_command(self, path: str) -> bool:
         """Whether the installer puts the file, or something that runs it, on PATH."""
         if self.is_program(path):
-            name = paths.basename(path)
-            if paths.join(paths.SCHEME_ROOTS["scripts"], name) in self._files.paths:
-                return True
-        elif self.is_module(path):
-            name = self._files.module_name(path)
-        else:
-            return False
-        return name in self._words_of_entry_points
+            return self.has_launcher(path) or paths.basename(path) in self._words_of_entry_points
+        return self.is_module(path) and self._files.module_name(path) in self._words_of_entry_points
 
     def _is_beside_a_product(self, path: str) -> bool:
         """Whether a file that nothing names is an extra to what the package is really for."""

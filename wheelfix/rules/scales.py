@@ -51,6 +51,10 @@ class Scales:
             where = f"{paths.display(step.script)}, line {step.line}"
             remark = f"It loads all the same, because start-up always loads that first ({where})."
             return _as_warning(finding, remark)
+        if folder := self._preloads.folder_from_launcher(finding, path):
+            where = paths.display(folder)
+            remark = f"It loads all the same, because its command adds {where} to the search path."
+            return _as_warning(finding, remark)
         return _with_remark(finding, self._where_hidden([path]))
 
     def _where_hidden(self, modules: Sequence[str]) -> str:
