@@ -63,6 +63,10 @@ _FOLDERS = (
 )  # fmt: skip
 WELL_KNOWN = {f"{SITE}/{known.folder}": known for known in _FOLDERS}
 
+# Programs in these folders are started by a command of the same name, which first adds a folder
+# of libraries to the loader's search path.
+LAUNCHED_WITH = {f"{SITE}/cmeel.prefix/bin": f"{SITE}/cmeel.prefix/lib"}
+
 # Libraries that systems have, and that many wheels carry a build of for their own use.
 OFTEN_VENDORED = (
     "avcodec", "avdevice", "avfilter", "avformat", "avutil", "bz2", "crypto", "curl", "dbus-1",
@@ -71,6 +75,23 @@ OFTEN_VENDORED = (
     "ncurses*", "numa", "omp", "openblas*", "pcre*", "png*", "postproc", "quadmath", "readline",
     "sndfile", "sox", "sqlite3", "ssl", "swresample", "swscale", "tbb*", "tiff", "tinfo*", "uuid",
     "wayland-*", "webp*", "X[a-z1]*", "xcb*", "xkbcommon*", "xml2", "z", "zstd",
+)  # fmt: skip
+
+# Libraries that users get from their system's package manager.
+OFTEN_INSTALLED = (
+    *OFTEN_VENDORED,
+    "acl", "aio", "asound", "atk*", "atomic", "atspi", "attr", "audit", "avahi-*", "blas", "blkid",
+    "brotli*", "c++", "c++abi", "cairo*", "cap", "cap-ng", "com_err", "crypt", "cups*", "drm*",
+    "dw", "edit", "elf", "epoxy", "event*", "fabric", "fbclient", "fftw3*", "fribidi", "fuse*",
+    "gbm", "gdk*", "gif", "gio-2", "glfw", "glib-2", "GLU", "glut", "gmodule-2", "gnutls",
+    "gobject-2", "gssapi*", "gst*", "gthread-2", "gtk*", "ibverbs", "idn*", "input", "jack",
+    "k5crypto", "keyutils", "krb5*", "lapack", "lber*", "lcms2", "ldap*", "ltdl", "magic",
+    "mariadb", "mlx5", "mount", "mtdev", "mysqlclient", "nl-*", "nspr4", "nss3", "nssutil3",
+    "odbc*", "ogg", "openal", "opus", "OSMesa", "pam", "pango*", "pcap", "pci*", "pcsclite",
+    "pipewire-*", "pixman-1", "plc4", "plds4", "portaudio", "pq", "pulse*", "rdmacm", "sasl2",
+    "SDL2*", "seccomp", "secret-1", "selinux", "smime3", "snappy", "speechd", "ssh*", "systemd",
+    "tcl[0-9]*", "tirpc", "tk[0-9]*", "udev", "unwind*", "usb-*", "v4l*", "va", "va-*", "vdpau",
+    "vorbis*", "xkbfile", "xshmfence", "xslt", "yaml-0",
 )  # fmt: skip
 
 # An rpath that leads to one of these beside the package is a relic of a build tree.
