@@ -19,7 +19,7 @@ from pathlib import Path
 
 import wheelfix
 
-SOFTENED = re.compile(r"The file is optional|It loads all the same")
+SOFTENED = re.compile(r"The file is optional|all the same")
 MODULE = re.compile(r"([\w/]+)(\.\w+)?\.(abi3|cpython-[\w-]+)\.so")
 TOP_LEVEL = re.compile(r"(\w+)/__init__\.py|(\w+)\.(abi3|cpython-[\w-]+)\.so")
 COMMAND = re.compile(r"[^/]+\.data/scripts/([^/]+)")

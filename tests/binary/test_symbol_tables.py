@@ -49,6 +49,7 @@ def assert_agrees_with_pyelftools(data):
 
 def assert_agrees_with_llvm(data, path):
     nm = shutil.which("llvm-nm") or pytest.skip("needs llvm-nm")
+    objdump = shutil.which("llvm-objdump")
     path.write_bytes(data)
     for arch, table in tables(data).items():
         imports, exports = set(), set()
@@ -56,13 +57,18 @@ def assert_agrees_with_llvm(data, path):
             _, is_external, rest = line.partition(" external ")
             name, _, origin = rest.removeprefix("[no dead strip] ").partition(" ")
             if "(undefined)" in line and "weak external" not in line:
-                imports.add((name, "".join(re.findall(r"\(from (?!flat)(.*)\)", origin))))
+                need = "".join(re.findall(r"\(from (?!flat)(.*)\)", origin))
+                imports.add((name, short_name(need)))
             elif is_external and "(undefined)" not in line and "private" not in line:
                 exports.add(name)
         ours = {(each.name, short_name(each.library)) for each in table.imports}
-        # dyld looks weak C++ definitions up in every image, whatever the linker's table says.
         assert ours <= imports
-        assert all(name.startswith("__Z") or "stub_binder" in name for name, _ in imports - ours)
+        # The linker's table also has weak C++ definitions, which dyld looks up in every image,
+        # and the imports of code that was stripped, which dyld never binds.
+        binds = run(objdump, "--macho", f"--arch={arch}", "--bind", "--lazy-bind", path).stdout
+        bound = set(re.findall(r" (\w+)$", binds, re.MULTILINE))
+        unread = {name for name, _ in imports - ours if not name.startswith("__Z")}
+        assert unread & bound <= {"dyld_stub_binder"}
         assert exports <= set(table.exports)
         assert all(name in table.exports for name in exports)
         assert "_no_such_name" not in table.exports

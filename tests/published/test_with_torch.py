@@ -110,11 +110,10 @@ def test_static_verdict_on_each_file_is_the_real_loaders(env, version, tmp_path)
     for load in loads:
         is_seen = all(node.origin.value != "assumed" for node in load.nodes)
         if load.binary.kind.value == "library" and load.succeeds and is_seen:
-            complaint = dlopen(site / load.root.name, python=env.python).stderr
+            result = dlopen(site / load.root.name, python=env.python)
             is_accused = not accused.isdisjoint(node.name for node in load.nodes)
-            assert ("undefined symbol" in complaint) == bool(complaint) == is_accused, (
-                load.root.name
-            )
+            assert bool(result.returncode) == is_accused, result.stderr
+            assert ("undefined symbol" in result.stderr) == is_accused, result.stderr
 
 
 @linux_only

@@ -10,6 +10,9 @@ from support.commands import check, codes, left_alone, linux_only, messages, rep
 from support.readers import links
 from support.toolchain import ARM_MAC, EXT, INTEL_MAC, LINUX, extension, library, program
 
+from wheelfix import Finding, rules
+from wheelfix.rules.fault import Fault
+
 MODULE = "pkg/_ext.abi3.so"
 
 
@@ -238,6 +241,26 @@ def test_start_up_serves_libraries_that_come_later_and_no_programs(build):
     assert severity(build(files, LINUX), "unreachable-library") == "error"
 
 
+@pytest.mark.parametrize(
+    ("code", "mode", "expected"),
+    [
+        ("underlinked", "ctypes.RTLD_GLOBAL", "warning"),
+        ("underlinked", "ctypes.RTLD_LOCAL", "error"),
+        ("static-tls", "ctypes.RTLD_GLOBAL", "error"),
+    ],
+)
+def test_what_a_preload_hides(build, monkeypatch, code, mode, expected):
+    subjects = ("libcore.so",)
+    finding = Finding(code=code, severity="error", file=MODULE, message="", subjects=subjects)
+    monkeypatch.setattr(rules, "LOAD_RULES", [lambda resolution: [Fault(finding)]])
+    files = {
+        "pkg/__init__.py": f"import ctypes, os\n{PRELOAD[:-1]}, {mode})",
+        "pkg/libcore.so": healthy("libcore.so"),
+        MODULE: healthy(),
+    }
+    assert severity(build(files, LINUX), code) == expected
+
+
 def test_well_known_launcher_supplies_the_search_path(build):
     files = {
         "cmeel.prefix/bin/tool": program(LINUX, ["libcore.so"]),
@@ -301,3 +324,18 @@ def test_healthy_package_is_not_analysed(build):
     wheel = build({"pkg/__init__.py": CAUGHT, MODULE: healthy()}, LINUX)
     code = "import sys, wheelfix; wheelfix.check(sys.argv[1]); print(*sys.modules)"
     assert "wheelfix.source.files" not in run(sys.executable, "-c", code, wheel).stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "expected"),
+    [
+        ("pkg/libplugin.so", "PLUGIN = 'libplugin.so'", "warning"),
+        ("pkg/libplugin.so", "import ctypes\nctypes.CDLL('libplugin.so')", "error"),
+        (MODULE, "import ctypes\nctypes.CDLL('libmpi.so', ctypes.RTLD_GLOBAL)", "warning"),
+        (MODULE, "import ctypes\nctypes.CDLL('libmpi.so')", "error"),
+    ],
+)
+def test_symbols_that_whatever_loads_the_file_may_define(build, file, source, expected):
+    data = library(LINUX, code="int far(void); int g(void) { return far(); }")
+    wheel = build({"pkg/__init__.py": source, file: data}, LINUX)
+    assert severity(wheel, "undefined-symbol") == expected

@@ -31,10 +31,15 @@ _IMPORT = f"""
 import importlib, importlib.util, os, sys
 try:
     importlib.import_module(sys.argv[1])
-except ModuleNotFoundError as error:
-    if not error.name or importlib.util.find_spec(error.name.partition(".")[0]):
+except ImportError as error:
+    cause = error
+    if not isinstance(cause, ModuleNotFoundError):
+        cause = error.__context__  # a package may put the same into its own words
+    if not isinstance(cause, ModuleNotFoundError) or not cause.name:
         raise
-    print(error.name, flush=True)
+    if importlib.util.find_spec(cause.name.partition(".")[0]):
+        raise
+    print(cause.name, flush=True)
     os._exit({_LACKS_REQUIREMENT})
 os._exit(0)
 """

@@ -17,7 +17,7 @@ _WARNINGS_OF_FILES_THAT_LOAD = {
     str(Code.DUPLICATE_PATH),
     str(Code.TWO_COPIES),
     str(Code.NOT_IN_RECORD),
-    "missing-companion",
+    str(Code.MISSING_COMPANION),
 }
 
 
@@ -29,7 +29,8 @@ def weigh(faults: Sequence[Fault], before: Resolution, after: Resolution) -> lis
     # Imported late, since a healthy package never comes here.
     from wheelfix.rules.scales import Scales
 
-    scales = Scales(findings, before, after)
+    open_ended = {fault.finding for fault in faults if fault.is_open_ended}
+    scales = Scales(findings, open_ended, before, after)
     weighed = {finding: scales.weigh(finding) for finding in dict.fromkeys(findings)}
     faults = [replace(each, finding=weighed.get(each.finding, each.finding)) for each in faults]
     return [_following_what_it_blocks(fault, faults) for fault in faults]

@@ -26,6 +26,7 @@ class Fault:
     compact_edit: Edit | None = None  # the same effect in fewer bytes, where room is tight
     file_change: FileChange | None = None
     is_external: bool = False  # --bundle would hand it to the bundler
+    is_open_ended: bool = False  # it lacks symbols that none of its libraries was meant to have
 
     @property
     def binary_id(self) -> BinaryId:

@@ -11,7 +11,7 @@ from wheelfix.resolve.layouts import LAUNCHED_WITH
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules.roles import Roles
 from wheelfix.source.startup import Prelude, Startup
-from wheelfix.source.trace import Step
+from wheelfix.source.steps import Step
 
 _NOT_FOUND = {
     str(Code.UNREACHABLE_LIBRARY),
@@ -20,7 +20,7 @@ _NOT_FOUND = {
     str(Code.AMBIGUOUS_LIBRARY),
     str(Code.CROSS_SCHEME),
 }
-_UNDERLINKED = "underlinked"
+_UNDERLINKED = str(Code.UNDERLINKED)
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,16 @@ class Preloads:
                 if step is None:
                     return None
         return step
+
+    def may_supply_symbols(self, path: str) -> str:
+        """What else could define the symbols that a file lacks, as a clause, if anything could."""
+        entries = self.roles.required_by(path)
+        if all(map(self.startup.may_share_symbols, entries)):
+            return "start-up first loads other libraries for all to use"
+        is_named_only = all(self.roles.uses(e) and not self.roles.is_module(e) for e in entries)
+        if is_named_only and not self.startup.loads_libraries:
+            return "the package's Python never loads it, so it is another program's plugin"
+        return ""
 
     def folder_from_launcher(self, finding: Finding, path: str) -> str | None:
         """The folder with what a program lacks, if the command that starts it supplies that."""

@@ -1,6 +1,6 @@
 """Holding each finding against what the package's Python does with its file."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from wheelfix import paths
@@ -16,8 +16,15 @@ from wheelfix.source.startup import Startup
 class Scales:
     """Weighs the findings of one package."""
 
-    def __init__(self, findings: Sequence[Finding], before: Resolution, after: Resolution) -> None:
+    def __init__(
+        self,
+        findings: Sequence[Finding],
+        open_ended: Collection[Finding],
+        before: Resolution,
+        after: Resolution,
+    ) -> None:
         contents = before.contents
+        self._open_ended = open_ended
         self._by_name = contents.by_name
         self._links = Links(before, after)
         faulty, failing = set(), set()
@@ -51,6 +58,8 @@ class Scales:
             where = f"{paths.display(step.script)}, line {step.line}"
             remark = f"It loads all the same, because start-up always loads that first ({where})."
             return _as_warning(finding, remark)
+        if finding in self._open_ended and (reason := self._preloads.may_supply_symbols(path)):
+            return _as_warning(finding, f"It may load all the same: {reason}.")
         if folder := self._preloads.folder_from_launcher(finding, path):
             where = paths.display(folder)
             remark = f"It loads all the same, because its command adds {where} to the search path."

@@ -12,11 +12,12 @@ from wheelfix.binary import mangling
 from wheelfix.binary.model import Kind
 from wheelfix.binary.symbols import Import
 from wheelfix.codes import Code
-from wheelfix.findings import Finding, Severity, listing
+from wheelfix.findings import Severity, listing
 from wheelfix.platforms.base import Platform
 from wheelfix.resolve.graph import Load
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.scope import Library, Scope
+from wheelfix.rules.fault import Fault
 
 # A library is a suspect if it has a name that starts alike, up to the end of a namespace or prefix.
 _TELLING_PREFIX = re.compile(r"_*(Z\D*\d+\w{2}|[A-Za-z0-9]+_|[A-Za-z]{4})")
@@ -24,19 +25,20 @@ _MAX_EXAMINED = 50
 _MAX_NAME = 200
 
 
-def finding(
+def fault(
     resolution: Resolution, load: Load, scope: Scope, user: Library, symbols: Sequence[Import]
-) -> Finding:
-    """One finding for all of a binary's undefined symbols, led by the one that tells most."""
+) -> Fault:
+    """One fault for all of a binary's undefined symbols, led by the one that tells most."""
     inquiry = _Inquiry(resolution, scope, user, symbols)
     message, culprit = inquiry.cause()
     advice = "Link it to the library that defines them, or define them."
     if culprit is not None:
         advice = _advice(resolution, culprit)
     subjects = [symbol.name or symbol.version for symbol in symbols]
-    return Code.UNDEFINED_SYMBOL.finding(
+    finding = Code.UNDEFINED_SYMBOL.finding(
         severity_in(load), user.node.name, message, advice, subjects=subjects
     )
+    return Fault(finding, is_open_ended=culprit is None)
 
 
 def severity_in(load: Load) -> Severity:

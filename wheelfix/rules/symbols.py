@@ -54,7 +54,7 @@ def _faults(
     faults, rest = underlinked.explain(resolution, load, scope, library, undefined)
     yield from faults
     if rest:
-        yield Fault(symbol_causes.finding(resolution, load, scope, library, rest))
+        yield symbol_causes.fault(resolution, load, scope, library, rest)
 
 
 def _tables_of(libraries: Sequence[Library] | None) -> list[SymbolTable] | None:

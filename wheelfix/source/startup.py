@@ -11,7 +11,8 @@ from functools import cached_property
 
 from wheelfix import paths
 from wheelfix.source.files import Files
-from wheelfix.source.trace import Action, Step, Tracer
+from wheelfix.source.steps import Action, Step
+from wheelfix.source.trace import Tracer
 
 _ROUTE_WORDS = re.compile(rb"add_dll_directory|DllDirectory|DLL\b|LoadLibrary|load_library|dlopen")
 _SHARES = re.compile(rb"RTLD_GLOBAL|setdlopenflags|(CDLL|PyDLL|dlopen)\(.*,")
@@ -99,6 +100,11 @@ class Startup:
             if step.action is Action.SHARE or is_unfollowed:
                 return True
         return False
+
+    @property
+    def loads_libraries(self) -> bool:
+        """Whether any of the package's Python may load a library by its name or path."""
+        return bool(self._scripts_with_routes)
 
     def _trace(self, path: str) -> Sequence[Step]:
         scripts = [*self._files.pth_files, *self._files.inits_above(path)]

@@ -1,11 +1,11 @@
 """The imports, loads and search folders that running some Python files comes to, in order."""
 
 import ast
+import functools
 import re
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from enum import Enum
 from typing import NamedTuple
 
 from wheelfix import paths
@@ -14,36 +14,16 @@ from wheelfix.source.expressions import OutOfPatienceError
 from wheelfix.source.files import Files
 from wheelfix.source.loads import last_name
 from wheelfix.source.statements import Definition, Follower
+from wheelfix.source.steps import Action, Step
 from wheelfix.source.values import UNKNOWN, Value
 
-LOADER = re.compile(r"(C|Py|Win|Ole)DLL|LoadLibrary(Ex)?[AW]?|dlopen|_?load_library")
-FOLDER_ADDER = re.compile(r"add_dll_directory|AddDllDirectory|SetDllDirectory[AW]")
+_LOADER = re.compile(r"(C|Py|Win|Ole)DLL|LoadLibrary(Ex)?[AW]?|dlopen|_?load_library")
+_FOLDER_ADDER = re.compile(r"add_dll_directory|AddDllDirectory|SetDllDirectory[AW]")
+_IMPORTERS = ("import_module", "__import__")
 
 # Packages see to their libraries early, and a big one goes on to import a thousand files.
 _MOST_FILES = 100
 _DEEPEST_CALL = 6
-
-
-class Action(Enum):
-    """What a step does."""
-
-    IMPORT = "import"  # one of the package's extension modules
-    IMPORT_OTHER = "import other"  # another package, whose folder is the step's path
-    LOAD = "load"
-    ADD_FOLDER = "add folder"
-    SHARE = "share"  # sys.setdlopenflags, or a load whose mode may be RTLD_GLOBAL
-    SKIP = "skip"  # code that was not followed, in the file that is the step's path
-
-
-class Step(NamedTuple):
-    """One thing that the code does."""
-
-    action: Action
-    path: str | None  # an install path, or None where it could not be worked out
-    script: str
-    line: int
-    is_certain: bool  # it always happens
-    is_global: bool = False  # later libraries can use the symbols of what it loads
 
 
 class _Defined(NamedTuple):
@@ -67,6 +47,8 @@ class Tracer(Follower):
         self._running: list[str] = []  # scripts and functions
         self._defined: dict[str, _Defined] = {}
         self._imports_globally = False
+        self._may_load = functools.cache(_may_load)
+        self._is_generator = functools.cache(_is_generator)
 
     def start(self, script: str, *, with_functions: bool = False) -> None:
         """Run a file as the interpreter would, and perhaps each function that it defines."""
@@ -182,19 +164,19 @@ class Tracer(Follower):
             return self._call_defined(owner, arguments, keywords)
         function = name.rpartition(".")[2]
         first = [*arguments, *keywords.values(), UNKNOWN][0]
-        if LOADER.fullmatch(function):
+        if _LOADER.fullmatch(function):
             is_global = any("GLOBAL" in last_name(each) for each in ast.walk(node))
             is_global |= any("GLOBAL" in each.name for each in [*arguments, *keywords.values()])
             self._note_paths(Action.LOAD, first, node.lineno, is_global)
             if is_global or _may_be_global(node, function):
                 self._note(Action.SHARE, None, node.lineno)
-        elif FOLDER_ADDER.fullmatch(function):
+        elif _FOLDER_ADDER.fullmatch(function):
             self._note_paths(Action.ADD_FOLDER, first, node.lineno)
         elif function == "setdlopenflags":
             is_global = any("GLOBAL" in last_name(each) for each in ast.walk(node))
             self._imports_globally = is_global and self.is_certain
             self._note(Action.SHARE, None, node.lineno)
-        elif function in ("import_module", "__import__"):
+        elif function in _IMPORTERS:
             return self._import_by_name(first, node.lineno)
         else:
             return None
@@ -226,7 +208,7 @@ class Tracer(Follower):
             return UNKNOWN
         depth = sum(each.startswith("<") for each in self._running)
         if isinstance(node, ast.ClassDef) or depth >= _DEEPEST_CALL:
-            if any(map(_may_load, ast.walk(node))):
+            if self._may_load(node):
                 self._note(Action.SKIP, script, node.lineno)
             return UNKNOWN
         local = {each.arg: UNKNOWN for each in ast.walk(node.args) if isinstance(each, ast.arg)}
@@ -234,7 +216,7 @@ class Tracer(Follower):
         local.update(zip(positional, arguments, strict=False))
         local.update(keywords)
         # A generator's body does not run when it is called, and a decorator can do anything.
-        is_plain = not node.decorator_list and not _is_generator(node)
+        is_plain = not node.decorator_list and not self._is_generator(node)
         with self._inside(name, script, variables.new_child(local)), self.perhaps(is_plain):
             self.run(node.body)
             results = self.returned or [UNKNOWN]
@@ -251,10 +233,13 @@ def _may_be_global(load: ast.Call, function: str) -> bool:
     return any("LOCAL" not in last_name(mode) for mode in modes)
 
 
-def _may_load(node: ast.AST) -> bool:
-    name = last_name(node)
-    is_route = LOADER.fullmatch(name) or FOLDER_ADDER.fullmatch(name)
-    return bool(is_route) or isinstance(node, ast.Import | ast.ImportFrom)
+def _may_load(definition: Definition) -> bool:
+    for node in ast.walk(definition):
+        name = last_name(node)
+        is_route = _LOADER.fullmatch(name) or _FOLDER_ADDER.fullmatch(name)
+        if is_route or name in _IMPORTERS or isinstance(node, ast.Import | ast.ImportFrom):
+            return True
+    return False
 
 
 def _is_generator(function: ast.FunctionDef) -> bool:

@@ -20,14 +20,19 @@ class ExportTrie(Collection[str]):
         if not self._data or not isinstance(name, str):
             return False
         rest, offset = encode(name), 0
-        while rest:
+        visited = set()
+        while rest or not self._node(offset)[0]:
+            if offset in visited:
+                raise MalformedBinaryError("its export trie is not a tree")
+            visited.add(offset)
+            # Apple's linker writes an empty label for a name that is the start of other names.
             for label, child in self._node(offset)[1]:
                 if rest.startswith(label):
                     rest, offset = rest[len(label) :], child
                     break
             else:
                 return False
-        return self._node(offset)[0]
+        return True
 
     def __iter__(self) -> Iterator[str]:
         pending = [(b"", 0)] if self._data else []
@@ -57,8 +62,6 @@ class ExportTrie(Collection[str]):
             for _ in range(self._data[at - 1]):
                 label, at = string_at(self._data, at)
                 child, at = number_at(self._data, at)
-                if not label:
-                    raise MalformedBinaryError("its export trie has an empty edge")
                 edges.append((label, child))
             self._nodes[offset] = export_size > 0, edges
         return self._nodes[offset]
