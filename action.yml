@@ -17,6 +17,12 @@ inputs:
   with:
     description: Sibling wheels, folders of them or site-packages, one a line
     default: ""
+  ignore:
+    description: Findings to accept, as CODE or CODE:GLOB, one a line
+    default: ""
+  baseline:
+    description: An earlier JSON report, whose findings are accepted
+    default: ""
   strict:
     description: true to fail on warnings too
     default: "false"
@@ -45,6 +51,8 @@ runs:
         INPUT_WHEEL_DIR: ${{ inputs.wheel-dir }}
         INPUT_EXCLUDE: ${{ inputs.exclude }}
         INPUT_WITH: ${{ inputs.with }}
+        INPUT_IGNORE: ${{ inputs.ignore }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_STRICT: ${{ inputs.strict }}
       run: |
         add_lines() {
@@ -64,6 +72,8 @@ runs:
         add_lines --wheel-dir= "$INPUT_WHEEL_DIR"
         add_lines --exclude= "$INPUT_EXCLUDE"
         add_lines --with= "$INPUT_WITH"
+        add_lines --ignore= "$INPUT_IGNORE"
+        add_lines --baseline= "$INPUT_BASELINE"
         arguments+=(--)
         add_lines "" "$INPUT_WHEELS"
         scripts=$RUNNER_TEMP/wheelfix/bin

@@ -12,8 +12,9 @@ INTRODUCTION = """\
 # Findings
 
 An **error** means that something does not load. A **warning** means that it loads only by luck,
-or hides a failure. A **note** never affects the exit status. An error about a weak dependency is a
-warning.
+hides a failure, or is [optional](rules.md#when-a-fault-matters).
+A **note** never affects the exit status. An error about a weak dependency is a
+warning. `wheelfix explain CODE` also says how to put the build right.
 
 A finding that a repair could fix is left, with the reason, if the file has a Developer ID, is
 [unsafe to edit](loaders.md#editing-elf), or is

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
+from wheelfix import recipes
+from wheelfix.errors import UsageError
 from wheelfix.findings import Finding, Severity
+from wheelfix.recipes import Recipe
 
 
 class Topic(Enum):
@@ -25,6 +28,8 @@ class Explanation:
     severity: str  # the usual one
     cause: str
     remedy: str  # what wheelfix does, or what the user can
+    prevention: str = ""  # how to put the build right, where the remedy does not say
+    recipe: Recipe | None = None
 
 
 class Code(Enum):
@@ -35,6 +40,7 @@ class Code(Enum):
         severity="error",
         cause="The package ships the library, but no rpath leads to it.",
         remedy="wheelfix adds a relative rpath, and removes a misspelling of it.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     MISNAMED_NEED = Explanation(
         topic=Topic.DEPENDENCIES,
@@ -44,12 +50,14 @@ class Code(Enum):
             "library is asked for through `@rpath`."
         ),
         remedy="wheelfix rewrites the dependency.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     SIBLING_WITHOUT_ROUTE = Explanation(
         topic=Topic.DEPENDENCIES,
         severity="warning",
         cause="Another package has the library, so it loads only after that one has.",
         remedy="wheelfix adds a relative rpath, and says whether it saw or assumed the sibling.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     LINKS_LIBPYTHON = Explanation(
         topic=Topic.DEPENDENCIES,
@@ -59,18 +67,22 @@ class Code(Enum):
             "wheelfix drops the dependency. It is a warning, and stays, in Mach-O files and where "
             "Python is embedded."
         ),
+        recipe=recipes.NO_LIBPYTHON,
     )
     MISSING_LIBRARY = Explanation(
         topic=Topic.DEPENDENCIES,
         severity="error",
         cause="Nobody provides the library.",
         remedy="Pass `--exclude`, `--with` or `--bundle`, or ship it.",
+        prevention="Ship it and add a route, or require the package that has it.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     AMBIGUOUS_LIBRARY = Explanation(
         topic=Topic.DEPENDENCIES,
         severity="error",
         cause="Different files of that name are equally near.",
         remedy="Choose with `--add-rpath`.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     CROSS_SCHEME = Explanation(
         topic=Topic.DEPENDENCIES,
@@ -125,6 +137,7 @@ class Code(Enum):
         severity="error from SDK 15, else warning",
         cause="Two load commands name one library, which macOS 15.4 and later can refuse.",
         remedy="wheelfix spells the repeat with `/./`. Removing it would rebind symbols.",
+        prevention="Name each library once on the linker's command line.",
     )
     CASE_MISMATCH = Explanation(
         topic=Topic.DEPENDENCIES,
@@ -167,60 +180,70 @@ class Code(Enum):
             "wheelfix adds the dependency, if one library defines it and that is no extension "
             "module."
         ),
+        prevention="Link the file to the library that the message names.",
     )
     BUILD_PATH = Explanation(
         topic=Topic.RPATHS,
         severity="warning",
         cause="An absolute rpath belongs to the build machine.",
         remedy="wheelfix removes it, unless `--keep-rpath` matches.",
+        recipe=recipes.NO_BUILD_PATHS,
     )
     WORKING_DIRECTORY_PATH = Explanation(
         topic=Topic.RPATHS,
         severity="warning",
         cause="An rpath is empty or relative to the working directory.",
         remedy="wheelfix removes it, unless `--keep-rpath` matches.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     FOREIGN_TOKEN = Explanation(
         topic=Topic.RPATHS,
         severity="warning",
         cause="`$ORIGIN` in Mach-O, `@loader_path` in ELF, or `$LIB` on musl.",
         remedy="wheelfix translates the first two and removes the last.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     DUPLICATE_PATH = Explanation(
         topic=Topic.RPATHS,
         severity="error on macOS, else warning",
         cause="An rpath is repeated.",
         remedy="wheelfix keeps the first.",
+        prevention="Look for a flag that both the build system and `LDFLAGS` add.",
     )
     REQUESTED_PATH = Explanation(
         topic=Topic.RPATHS,
         severity="error",
         cause="A file lacks an rpath that `--add-rpath` names.",
         remedy="wheelfix adds it. As a warning: the glob matches no binary.",
+        recipe=recipes.RELATIVE_RPATH,
     )
     SWALLOWED_LOAD_ERROR = Explanation(
         topic=Topic.FILES,
         severity="warning",
         cause="A handler hides the failure to load a shipped library.",
         remedy="wheelfix adds a `RuntimeWarning`.",
+        prevention="Let the error through, or warn with its text.",
     )
     INVALID_SIGNATURE = Explanation(
         topic=Topic.FILES,
         severity="error",
         cause="A Mach-O signature does not match its file, or arm64 code has none.",
         remedy="wheelfix signs it ad hoc.",
+        prevention="Run `codesign --force --sign -` after the last step that changes the file.",
     )
     EXECUTABLE_STACK = Explanation(
         topic=Topic.FILES,
         severity="error",
         cause="A library asks for an executable stack, which glibc 2.41 and later refuse.",
         remedy="wheelfix clears the request, unless the code may put trampolines on the stack.",
+        recipe=recipes.PLAIN_STACK,
     )
     NOT_EXECUTABLE = Explanation(
         topic=Topic.FILES,
         severity="error; warning if the package calls `chmod`",
         cause="A program lacks its mode bit.",
         remedy="wheelfix sets it.",
+        prevention="Install it as a program. CI artifacts and zip tools often drop the mode.",
     )
     STATIC_TLS = Explanation(
         topic=Topic.FILES,
@@ -236,6 +259,7 @@ class Code(Enum):
         severity="warning",
         cause="An aarch64 or POWER file cannot be mapped by kernels with 64 KiB pages.",
         remedy="Link with `-Wl,-z,max-page-size=65536`.",
+        recipe=recipes.LARGE_PAGES,
     )
     NEWER_THAN_TAG = Explanation(
         topic=Topic.FILES,
@@ -265,6 +289,7 @@ class Code(Enum):
         severity="that of the blocked fix",
         cause="The new load commands do not fit the Mach-O header.",
         remedy="Link with `-Wl,-headerpad_max_install_names`.",
+        recipe=recipes.HEADER_ROOM,
     )
     MISSING_ARCHITECTURE = Explanation(
         topic=Topic.FILES,
@@ -308,6 +333,12 @@ class Code(Enum):
         cause="This Python cannot load the wheel or file. An error if `TMPDIR` is mounted noexec.",
         remedy="Run on its platform, with `--python`.",
     )
+    UNUSED_OPTION = Explanation(
+        topic=Topic.RUN,
+        severity="note",
+        cause="An ignore or an exclude matches nothing, or the baseline lacks the package.",
+        remedy="Correct it, or remove it.",
+    )
     BUNDLED = Explanation(
         topic=Topic.RUN,
         severity="note",
@@ -348,3 +379,18 @@ class Code(Enum):
             advice=advice,
             subjects=tuple(dict.fromkeys(subjects)),
         )
+
+
+def code_named(name: str) -> Code:
+    """The code that a user has typed. Raises `UsageError` if there is none."""
+    codes = {str(code): code for code in Code}
+    if name in codes:
+        return codes[name]
+    import difflib
+
+    tip = "wheelfix explain lists them."
+    if "," in name:
+        tip = "Give each code on its own."
+    elif close := difflib.get_close_matches(name.lower(), codes, n=1):
+        tip = f"Did you mean {close[0]}?"
+    raise UsageError(f"there is no finding code {name!r}", tip)

@@ -24,6 +24,9 @@ class Options:
     keep_rpath: Sequence[str] = ()
     replace_signature: bool = False
 
+    ignore: Sequence[str] = ()  # each CODE or CODE:GLOB
+    baseline: StrPath | None = None
+
     load_test: bool = False
     test_command: str | None = None
     load_timeout: float = 120

@@ -53,7 +53,10 @@ def test_one_bad_wheel_does_not_stop_the_others(broken, build):
     (broken.parent / "a-1-py3-none-any.whl").write_text("junk")
     build(user(stem="gone"), name="hopeless")
     result = cli("repair", broken.parent, status=2)
-    assert result.stdout.endswith("3 packages: 1 failed, 1 repaired, 1 unreadable\n")
+    total, unreadable, failed = result.stdout.splitlines()[-3:]
+    assert total == "3 packages: 1 failed, 1 repaired, 1 unreadable"
+    assert unreadable == f"  unreadable: {broken.parent}/a-1-py3-none-any.whl"
+    assert failed.startswith(f"  failed: {broken.parent}/hopeless-")
     cli("check", broken)
 
 
@@ -73,6 +76,13 @@ def test_one_bad_wheel_does_not_stop_the_others(broken, build):
         (["repair", "dist", "--dry-run", "--load-test"], "nothing to load-test"),
         (["repair", "dist", "--strip"], "only with --bundle"),
         (["repair", "dist", "copy", "-w", "out"], "can hold only one"),
+        (["check", "dist", "--ignore", "build_path"], "Did you mean build-path?"),
+        (["check", "dist", "--ignore", "build-path,two-copies"], "each code on its own"),
+        (["check", "dist", "--ignore", "build-path:"], "no glob"),
+        (["repair", "dist", "--ignore", "repair-failed"], "cannot be ignored"),
+        (["check", "dist", "--baseline", "absent.json"], "cannot be read"),
+        (["check", "dist", "-q", "-v"], "not allowed with"),
+        (["explain", "nothing"], "wheelfix explain lists them"),
         (["hook", "status", "name"], "takes no names"),
     ],
     ids=str,

@@ -157,3 +157,11 @@ def test_journal_of_a_repair_killed_at_any_step(old, venv, broken, tmp_path):
             assert len(snapshot(site)) == len(pristine) - 1  # the patched file's bytecode
             assert venv.execute(VALUE).stdout == "42\n"
     assert committed_journals > 3
+
+
+def test_json_report_as_a_baseline(old, build, tmp_path):
+    files = wheels.broken_files() | user(stem="gone")
+    wheel, baseline = build(files), tmp_path / "baseline.json"
+    baseline.write_text(old.cli("check", "--format=json", wheel, status=1).stdout)
+    assert "gone" not in cli("check", "--strict", wheel, "--baseline", baseline).stdout
+    cli("check", build(files | user(stem="other")), "--baseline", baseline, status=1)

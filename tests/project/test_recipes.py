@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 from support import wheels
-from support.commands import ROOT, SCRIPTS, check, linux_only, run
+from support.commands import ROOT, SCRIPTS, check, cli, linux_only, run
 from support.recipes import (
     ON_PATH,
     documented,
@@ -142,6 +142,16 @@ def test_action_inputs_stay_text(tmp_path):
     action_step(1, tmp_path, 2, command="hook; touch ran")
     assert (tmp_path / f"{odd}2" / wheel.name).exists()
     assert not (tmp_path / "ran").exists()
+
+
+def test_action_accepts_what_is_known(tmp_path):
+    (tmp_path / "wheelfix").mkdir()
+    (tmp_path / "wheelfix/bin").symlink_to(SCRIPTS)
+    wheel = wheels.build(tmp_path / "wheelhouse", user())
+    (tmp_path / "known.json").write_text(cli("check", "--format=json", wheel, status=1).stdout)
+    action_step(1, tmp_path, 1)
+    assert "::error" not in action_step(1, tmp_path, baseline="known.json").stdout
+    action_step(1, tmp_path, ignore="two-copies\nmissing-library:*.so\n")
 
 
 @pytest.mark.published

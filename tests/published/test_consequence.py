@@ -1,11 +1,12 @@
 """Published wheels that work although something in them does not load, and some that do not."""
 
+import re
 import shutil
 import zipfile
 
 import pytest
 from published import fetch
-from support.commands import check, codes, messages, repaired, subjects
+from support.commands import ROOT, check, cli, codes, messages, repaired, subjects
 
 from wheelfix import paths
 from wheelfix.source.files import Files
@@ -99,3 +100,26 @@ def test_routes_that_python_makes_on_windows(glob, module, first, elsewhere):
         else:
             assert (routes, prelude.has_unfollowed_route) == ([], False)
             assert f"{paths.SITE}/{elsewhere}" in [s.path for s in startup.routes_elsewhere(binary)]
+
+
+@pytest.mark.parametrize(
+    ("glob", "most", "words"),
+    [
+        ("executorch-1.4.0-cp311-*linux*x86_64*", 40, "misspelt"),
+        ("pyside6_essentials-*", 60, "libxkbcommon.so.0"),
+    ],
+)
+def test_report_is_short_at_80_columns(glob, most, words):
+    wheel = fetch(glob)
+    output = cli("check", wheel.name, cwd=wheel.parent, env={"COLUMNS": "80"}, status=1).stdout
+    assert len(output.splitlines()) <= most
+    assert words in output
+
+
+def test_sample_in_the_readme_is_real_output():
+    wheel = fetch("executorch-1.4.0-cp311-*linux*x86_64*")
+    output = cli("check", wheel.name, cwd=wheel.parent, env={"COLUMNS": "100"}, status=1).stdout
+    (sample,) = re.findall(
+        r"```text\n(error\[unreach.*?)```", (ROOT / "README.md").read_text(), re.S
+    )
+    assert sample in output

@@ -65,7 +65,8 @@ def is_binary(data):
 
 
 def clean_environment():
-    unwanted = ("LD_", "DYLD_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX", "GITHUB_", "FORCE_COLOR")
+    unwanted = ("LD_", "DYLD_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX", "GITHUB_")
+    unwanted += ("FORCE_COLOR", "COLUMNS")
     return {key: value for key, value in os.environ.items() if not key.startswith(unwanted)}
 
 

@@ -19,6 +19,8 @@ _KEYS = {
     "with": _LIST,
     "add-rpath": _LIST,
     "keep-rpath": _LIST,
+    "ignore": _LIST,
+    "baseline": _STRING,
     "strict": _BOOLEAN,
     "replace-signature": _BOOLEAN,
     "load-timeout": _NUMBER,
@@ -49,6 +51,8 @@ def load(explicit: str | None) -> dict[str, Any]:
     settings = {key.replace("-", "_"): value for key, value in table.items()}
     if "with" in settings:
         settings["siblings"] = [path.parent / os.path.expanduser(p) for p in settings.pop("with")]
+    if "baseline" in settings:
+        settings["baseline"] = path.parent / os.path.expanduser(settings["baseline"])
     return settings
 
 

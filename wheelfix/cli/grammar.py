@@ -55,6 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     show = command("show", "show who needs what, where it resolves, and why")
     _add_common(show, ["text", "json", "github", "mermaid"])
 
+    explain = command("explain", "say what a finding means, and how to put the build right")
+    explain.add_argument("targets", nargs="*", default=[], metavar="CODE", help="default: list all")
+
     hook = command("hook", "repair chosen distributions after each pip install")
     hook.add_argument("action", choices=["install", "uninstall", "status"])
     hook.add_argument(
@@ -84,6 +87,7 @@ def _add_common(command: argparse.ArgumentParser, formats: list[str]) -> None:
         help="read [tool.wheelfix] from here, not ./pyproject.toml",
     )
     add("-j", "--jobs", type=int, metavar="N", help="packages at a time (default: one a core)")
+    _add_verbosity(command)
 
     add = command.add_argument_group(
         "what no analysis can know (each can be repeated)"
@@ -98,6 +102,32 @@ def _add_common(command: argparse.ArgumentParser, formats: list[str]) -> None:
     )
     add("--add-rpath", action="append", metavar="GLOB=RPATH", help="give these files this rpath")
     add("--keep-rpath", action="append", metavar="GLOB", help="never remove these rpaths")
+
+    add = command.add_argument_group("accepting what is known").add_argument
+    add(
+        "--ignore",
+        action="append",
+        metavar="CODE[:GLOB]",
+        help="neither fix nor fail on this finding, in the files that match",
+    )
+    add("--baseline", metavar="REPORT.json", help="fail only on what this JSON report lacks")
+
+
+def _add_verbosity(command: argparse.ArgumentParser) -> None:
+    group = command.add_mutually_exclusive_group()
+    for level, summary in [
+        ("quiet", "only errors and the summary"),
+        ("verbose", "every file and step"),
+    ]:
+        group.add_argument(
+            f"-{level[0]}",
+            f"--{level}",
+            action="store_const",
+            dest="verbosity",
+            const=level,
+            default="normal",
+            help=summary,
+        )
 
 
 def _add_writing(command: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 from wheelfix import hook
 from wheelfix.cli.grammar import Flags
-from wheelfix.report.text import printable
+from wheelfix.report.terminal import printable
 
 
 def run(flags: Flags) -> int:

@@ -18,6 +18,14 @@ def can_be_siblings(package: Metadata, other: Metadata) -> bool:
     return other.name != package.name and _share_environment(package.tags, other.tags)
 
 
+def share_machine(package: Metadata, other: Metadata) -> bool:
+    """Whether one machine could run both, with whichever Pythons."""
+    for ours in package.platform_tags:
+        if any(_share_machine(ours, theirs) for theirs in other.platform_tags):
+            return True
+    return False
+
+
 @functools.cache
 def _share_environment(ours: frozenset[Tag], theirs: frozenset[Tag]) -> bool:
     for our in ours:

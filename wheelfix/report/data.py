@@ -35,6 +35,7 @@ def _package(result: Result, *, with_loads: bool) -> dict[str, Any]:
         "tip": report.tip,
         "unjudged": list(report.unjudged),
         "findings": list(map(asdict, report.findings)),
+        "gone": list(map(asdict, report.gone)),
     }
     if with_loads:
         package["entry_points"] = list(map(_load, result.loads))

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from wheelfix.findings import Finding
 from wheelfix.report.model import Report, remaining
-from wheelfix.report.text import printable, summary
+from wheelfix.report.summary import summary
+from wheelfix.report.terminal import printable
 
 MAX_SUMMARY_BYTES = 1 << 20  # for one step. GitHub drops the whole of a larger summary
 
@@ -56,16 +57,17 @@ def job_summary(reports: Sequence[Report], room: int) -> bytes:
 
 
 def _table(report: Report) -> str:
-    if not report.findings:
+    rows = _with_levels(report)
+    if not rows:
         return ""
     lines = ["| Severity | Code | File | Cause | Remedy |", "| --- " * 5 + "|"]
-    for _, finding in _with_levels(report)[:_MAX_ROWS]:
+    for _, finding in rows[:_MAX_ROWS]:
         cells = [finding.severity, finding.code]
         for text in (finding.file, finding.message, _remedy(finding)):
             cells.append(_markdown(text[:_MAX_CELL]))
         lines.append(f"| {' | '.join(cells)} |")
-    if len(report.findings) > _MAX_ROWS:
-        lines += ["", f"The log has {len(report.findings) - _MAX_ROWS} more."]
+    if len(rows) > _MAX_ROWS:
+        lines += ["", f"The log has {len(rows) - _MAX_ROWS} more."]
     return "\n".join(lines) + "\n\n"
 
 
@@ -79,13 +81,13 @@ def _worst_first(reports: Sequence[Report]) -> list[Report]:
 
 
 def _with_levels(report: Report) -> list[tuple[str, Finding]]:
-    """The findings, the worst first. What is left has its severity, and the rest are notices."""
+    """The worst first. What is left has its severity, and what is fixed is a notice."""
     left = set(remaining(report.findings, report.outcome))
     levelled: list[tuple[str, Finding]] = []
     for finding in report.findings:
         if finding in left:
             levelled.append((finding.severity, finding))
-        else:
+        elif finding.fixed or not finding.accepted:
             levelled.append(("notice", finding))
     return sorted(levelled, key=lambda pair: _LEVELS.index(pair[0]))
 

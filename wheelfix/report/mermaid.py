@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.report.model import Report, Result
-from wheelfix.report.text import printable
+from wheelfix.report.terminal import printable
 from wheelfix.resolve.graph import Binding, State
 from wheelfix.resolve.tree import Node, Origin
 

@@ -35,6 +35,7 @@ class Report:
     tip: str = ""
     exit_code: int = 0
     unjudged: tuple[str, ...] = ()  # the unseen libraries that it takes symbols from
+    gone: tuple[Finding, ...] = ()  # what the baseline has, and the package no longer
 
 
 class Result(NamedTuple):
@@ -46,10 +47,11 @@ class Result(NamedTuple):
 
 
 def remaining(findings: Iterable[Finding], outcome: Outcome) -> list[Finding]:
-    """The errors and warnings that the run leaves behind, or that a dry run would."""
+    """The errors and warnings that the run leaves behind unaccepted, or that a dry run would."""
     left = []
     for finding in findings:
         would_be_fixed = outcome == "planned" and finding.fix
-        if finding.severity != "note" and not finding.fixed and not would_be_fixed:
+        is_settled = finding.fixed or would_be_fixed or finding.accepted
+        if finding.severity != "note" and not is_settled:
             left.append(finding)
     return left

@@ -2,27 +2,53 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TextIO
 
-from wheelfix.report import text
-from wheelfix.report.model import Result
+from wheelfix.report import summary, text
+from wheelfix.report.model import Report, Result
+from wheelfix.report.terminal import Terminal, printable
+
+Verbosity = Literal["quiet", "normal", "verbose"]
 
 
-def emit(command: str, output_format: str, results: Sequence[Result]) -> None:
+class NextStep(NamedTuple):
+    """The one command that a report ends with."""
+
+    purpose: str
+    command: str
+
+    def lines(self, terminal: Terminal) -> list[str]:
+        """The command is never wrapped, so that it can be copied."""
+        return [*terminal.paragraph("", self.purpose), f"  {terminal.paint(self.command, 'title')}"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """How the user wants to see a run."""
+
+    command: str
+    format: str
+    verbosity: Verbosity
+    is_audit: bool  # most of the packages are healthy, and were not asked about by name
+    next_step: NextStep | None
+
+
+def emit(view: View, results: Sequence[Result]) -> None:
     """Print the results. Each format's module is imported only when it is used."""
-    if output_format == "json":
+    if view.format == "json":
         from wheelfix.report import data
 
-        print(data.render(command, results))
-    elif output_format == "mermaid":
+        print(data.render(view.command, results))
+    elif view.format == "mermaid":
         from wheelfix.report import mermaid
 
-        _write(mermaid.render(results), sys.stdout)
-    elif output_format == "github":
-        _emit_github(results)
+        write(mermaid.render(results), sys.stdout)
+    elif view.format == "github":
+        _emit_github(view, results)
     else:
-        _emit_text(results, with_trees=command == "show")
+        _emit_text(view, results)
     sys.stdout.flush()
     for report, _, _ in results:
         if report.outcome == "unreadable":
@@ -31,13 +57,21 @@ def emit(command: str, output_format: str, results: Sequence[Result]) -> None:
 
 def emit_error(message: str, tip: str = "") -> None:
     """Print an error that is not a finding, on standard error."""
-    _write_to_stderr(text.error_lines(message, tip, text.wants_colour(sys.stderr)))
+    terminal = Terminal.of(sys.stderr)
+    lines = terminal.paragraph("error:", message, "error")
+    if tip:
+        lines += terminal.paragraph("tip:", tip, "note")
+    _write_to_stderr(lines)
 
 
 def emit_warning(message: str) -> None:
     """Print a warning that is not a finding, on standard error."""
-    label = text.paint("warning:", "warning", text.wants_colour(sys.stderr))
-    _write_to_stderr([f"{label} {text.printable(message)}"])
+    _write_to_stderr(Terminal.of(sys.stderr).paragraph("warning:", message, "warning"))
+
+
+def emit_step(target: str, step: str) -> None:
+    """Print the step that a package has reached, on standard error."""
+    _write_to_stderr([printable(f"{step} {target}")])
 
 
 def abandon(stream: TextIO) -> None:
@@ -52,30 +86,61 @@ def _write_to_stderr(lines: Iterable[str]) -> None:
     except OSError:
         abandon(sys.stdout)
     try:
-        _write(lines, sys.stderr)
+        write(lines, sys.stderr)
     except OSError:
         abandon(sys.stderr)
 
 
-def _emit_text(results: Sequence[Result], *, with_trees: bool = False) -> None:
-    colour = text.wants_colour(sys.stdout)
+def _emit_text(view: View, results: Sequence[Result]) -> None:
+    terminal = Terminal.of(sys.stdout)
+    next_step = []
+    if view.next_step and view.verbosity != "quiet":
+        next_step = view.next_step.lines(terminal)
+
+    is_alone = len(results) == 1
     for report, loads, _ in results:
-        if with_trees:
+        if view.command == "show":
             from wheelfix.report import tree
 
-            tree.print_trees(loads, sys.stdout, colour)
-        if report.outcome != "unreadable":
-            _write([*text.details(report, colour), text.summary_line(report, colour)], sys.stdout)
-    if len(results) != 1:
-        print(text.total([result.report for result in results]))
+            tree.print_trees(loads, sys.stdout, terminal.colour)
+        details = list(_details(report, view.verbosity, terminal))
+        is_worth_a_line = details or report.exit_code or view.verbosity == "verbose"
+        if report.outcome == "unreadable" or (view.is_audit and not is_worth_a_line):
+            continue
+        closing = summary.summary_lines(report, terminal)
+        if is_alone:
+            write([*details, *next_step, *closing], sys.stdout)
+        elif details:
+            write([terminal.paint(report.source, "title"), *details, *closing, ""], sys.stdout)
+        else:
+            write(closing, sys.stdout)
+    if not is_alone or view.is_audit:
+        reports = [result.report for result in results]
+        write([*next_step, *summary.totals(reports, terminal)], sys.stdout)
 
 
-def _emit_github(results: Sequence[Result]) -> None:
+def _details(report: Report, verbosity: Verbosity, terminal: Terminal) -> Iterator[str]:
+    if verbosity == "quiet":
+        errors = [each for each in report.findings if each.severity == "error" and not each.fixed]
+        lines = list(text.by_cause(errors, terminal))
+    elif verbosity == "verbose" or report.outcome == "planned":
+        yield from text.by_file(report, terminal)
+        lines = list(text.gone(report.gone, terminal, in_full=True))
+    else:
+        lines = list(text.by_cause(report.findings, terminal))
+        lines += text.gone(report.gone, terminal, in_full=False)
+    if lines:
+        yield from [*lines, ""]
+
+
+def _emit_github(view: View, results: Sequence[Result]) -> None:
     from wheelfix.report import github
 
     reports = [result.report for result in results]
-    _write(github.annotations(reports), sys.stdout)
-    _emit_text(results)
+    write(github.annotations(reports), sys.stdout)
+    if view.verbosity == "normal":
+        view = replace(view, verbosity="verbose")  # annotations are few, and point to the log
+    _emit_text(view, results)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "ab") as file:
@@ -87,5 +152,6 @@ def _emit_github(results: Sequence[Result]) -> None:
             emit_warning(f"the job summary was not written: {error.strerror}")
 
 
-def _write(lines: Iterable[str], stream: TextIO) -> None:
+def write(lines: Iterable[str], stream: TextIO) -> None:
+    """Print lines that are printable already."""
     stream.writelines(f"{line}\n" for line in lines)

@@ -2,9 +2,10 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
 
-from wheelfix.report.text import printable
+from wheelfix.report.terminal import printable
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -15,7 +16,10 @@ _PATIENCE = 1.0  # seconds
 class Progress:
     """The step that each target has reached. It is shown only if `stream` is a terminal."""
 
-    def __init__(self, stream: TextIO | None = None) -> None:
+    def __init__(
+        self, stream: TextIO | None = None, log: Callable[[str, str], None] | None = None
+    ) -> None:
+        self._log = log  # told of every step, in place of the status line
         self._stream = stream
         self._steps: dict[str, str | None] = {}
         self._start = time.monotonic()
@@ -24,10 +28,12 @@ class Progress:
     def update(self, target: str, step: str | None) -> None:
         """Note a target's step, or None once it is done. Any thread may call."""
         self._steps[target] = step
+        if self._log and step not in (None, "waiting"):
+            self._log(target, str(step))
 
     def refresh(self) -> None:
         """Draw the line, if the run has gone on for long enough."""
-        if self._stream is None or not self._stream.isatty():
+        if self._log or self._stream is None or not self._stream.isatty():
             return
         if time.monotonic() - self._start < _PATIENCE:
             return

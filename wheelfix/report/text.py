@@ -1,143 +1,134 @@
-"""The report for a person, in a terminal or a CI log."""
+"""A package's findings for a person: by cause, or in full by file."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TextIO
 
-from wheelfix.findings import Finding
-from wheelfix.report.model import Report, remaining
+from wheelfix import paths
+from wheelfix.codes import Code
+from wheelfix.findings import Finding, count, listing
+from wheelfix.report import causes
+from wheelfix.report.causes import Cause, Lack
+from wheelfix.report.model import Report
+from wheelfix.report.terminal import Terminal, printable
 
-_STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "good": "32", "title": "1", "dim": "2"}
-# CI runners obey these, wherever the text came from.
-_RUNNER_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
-
-
-def printable(text: str) -> str:
-    """Text from a wheel, with nothing left in it that a terminal or a CI runner would act on."""
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
-    return _RUNNER_COMMAND.sub(lambda match: f"{match[0]}\\", text)
-
-
-def wants_colour(stream: TextIO) -> bool:
-    if os.environ.get("NO_COLOR"):
-        return False
-    return bool(os.environ.get("FORCE_COLOR")) or (
-        stream.isatty() and os.environ.get("TERM") != "dumb"
-    )
+_FILES_NAMED = 3
+_LIBRARIES_NAMED = 12
+_CAUSES_OF_ONE_CODE = {"error": 6, "warning": 3, "note": 3}
+_LACKS_LISTED = {"error": 8, "warning": 4, "note": 4}
+_GONE_LISTED = 10
+_PYTHON_TAG = re.compile(r"(?<=\.)(cpython-|cp\d|pypy\d)[\w-]+(?=\.(so|pyd)$)")
 
 
-def paint(text: str, style: str, colour: bool) -> str:
-    return f"\033[{_STYLES[style]}m{printable(text)}\033[0m" if colour else printable(text)
+def by_cause(findings: Iterable[Finding], terminal: Terminal) -> Iterator[str]:
+    """Each cause once, with a few of its files. What the user has accepted is left out."""
+    seen: Counter[tuple[str, str]] = Counter()
+    unlisted: Counter[tuple[str, str]] = Counter()
+    for cause in causes.gather(finding for finding in findings if not finding.accepted):
+        kind = cause.first.severity, cause.first.code
+        seen[kind] += 1
+        if seen[kind] <= _CAUSES_OF_ONE_CODE[cause.first.severity]:
+            yield from _cause_lines(cause, terminal)
+        else:
+            unlisted[kind] += len(cause.findings)
+    for (severity, code), number in unlisted.items():
+        yield from terminal.paragraph(
+            f"{severity}[{code}]:", f"{number:,} more, which -v lists.", severity
+        )
 
 
-def error_lines(message: str, tip: str, colour: bool) -> Iterator[str]:
-    yield f"{paint('error:', 'error', colour)} {printable(message)}"
-    if tip:
-        yield f"{paint('tip:', 'note', colour)} {printable(tip)}"
-
-
-def details(report: Report, colour: bool) -> Iterator[str]:
-    """The findings by file. Files that have the same to say share one block."""
-    by_file: dict[str, list[Finding]] = {}
-    for each in report.findings:
-        by_file.setdefault(each.file, []).append(replace(each, file=""))
-    blocks: dict[tuple[Finding, ...], list[str]] = {}
-    for file, findings in by_file.items():
-        blocks.setdefault(tuple(findings), []).append(file)
-    if blocks:
-        yield paint(report.source, "title", colour)
-    for shared, files in blocks.items():
-        yield ""
-        yield from (f"  {paint(file or '(the package)', 'title', colour)}" for file in files)
-        for each in shared:
-            yield from _finding_lines(each, report.outcome == "planned", colour)
-    if blocks:
-        yield ""
-
-
-def _finding_lines(finding: Finding, with_diff: bool, colour: bool) -> Iterator[str]:
-    label = paint(f"{finding.severity}[{finding.code}]", finding.severity, colour)
-    yield f"    {label}: {printable(finding.message)}"
-    verb = paint("fixed:", "good", colour) if finding.fixed else paint("fix:", "dim", colour)
-    yield from (f"      {verb} {printable(change)}" for change in finding.fix)
-    if finding.advice:
-        yield f"      {paint('tip:', 'note', colour)} {printable(finding.advice)}"
-    if with_diff and finding.diff:
-        yield from (f"      {printable(line)}" for line in finding.diff.split("\n"))
-
-
-def summary(report: Report) -> str:
-    """One line, without the package's name."""
-    if report.outcome == "unreadable":
-        return report.error
-    left = remaining(report.findings, report.outcome)
-    mended = [each for each in report.findings if each.fix and each.severity != "note"]
-    changed = {each.file for each in report.findings if each.fix}
-    files = _count(len(changed), "file")
-    rest = f"{_tally(left)} left" if left else "nothing left"
-    if report.outcome == "checked":
-        fixable = "all" if len(mended) == len(left) else len(mended) or "none"
-        line = f"{_tally(left)}; wheelfix repair can fix {fixable}" if left else "ok"
-    elif report.outcome == "planned" and not changed:
-        line = f"would only run the bundler, which may retag it; {rest} (dry run, nothing written)"
-    elif report.outcome == "planned":
-        line = f"would fix {_tally(mended)} in {files}; {rest} (dry run, nothing written)"
-    elif report.outcome == "repaired" and not changed:
-        line = f"{_bundlers_part(report)}, with nothing to fix or copy; {rest}"
-    elif report.outcome == "repaired" and not mended:
-        line = f"repaired: changed {files}; {rest}"
-    elif report.outcome == "repaired":
-        line = f"repaired: fixed {_tally(mended)} in {files}; {rest}"
-    elif report.outcome == "refused":
-        line = f"not repaired: {_tally(left)}; nothing was written"
+def _cause_lines(cause: Cause, terminal: Terminal) -> Iterator[str]:
+    first = cause.first
+    if cause.lacks:
+        yield from terminal.paragraph(_label(first), _about_lacks(first), first.severity)
+        for lack in _at_most(cause.lacks, _LACKS_LISTED[first.severity]):
+            libraries = listing(lack.libraries, most=_LIBRARIES_NAMED)
+            yield from terminal.paragraph(f"{libraries}:", _some_of(lack.files), "title", indent=2)
     else:
-        line = f"unchanged; {rest}" if left else "ok, unchanged"
-    if report.unjudged:
-        first, *others = report.unjudged
-        libraries = f"{first} and {len(others)} more" if others else first
-        line += f"; symbols from {libraries} not judged (--with would settle it)"
-    if report.load_test == "skipped":
-        line += "; not load-tested"
-    elif report.load_test:
-        line += f"; load test {report.load_test}"
-    if report.output and str(report.output) != report.source:
-        line += f" -> {report.output}"
-    return line
+        yield from terminal.paragraph(_label(first), cause.message, first.severity)
+        if cause.files:
+            yield from terminal.paragraph("in", _some_of(cause.files), "dim", indent=2)
+    if first.severity == "error" and cause.has_one_fix:
+        yield from _fix_lines(first, terminal, indent=2)
+    if advice := min(filter(None, (each.advice for each in cause.findings)), key=len, default=""):
+        yield from terminal.paragraph("tip:", advice, "note", indent=2)
 
 
-def _bundlers_part(report: Report) -> str:
-    """What happened to a wheel that only the bundler changed."""
-    if report.output and report.output.name != os.path.basename(report.source):
-        return "retagged"
-    return "rewritten by the bundler"
+def _about_lacks(first: Finding) -> str:
+    if first.severity == "error" or first.fix:
+        return "Nothing provides these libraries to the files that need them."
+    return "Nothing provides these libraries, but the package can do without them."
 
 
-def summary_line(report: Report, colour: bool) -> str:
-    style = "error" if report.exit_code else "good"
-    return f"{printable(report.source)}: {paint(summary(report), style, colour)}"
+def _at_most(lacks: Sequence[Lack], most: int) -> list[Lack]:
+    """The same, with the rarest libraries put together."""
+    if len(lacks) <= most:
+        return list(lacks)
+    rest = Lack([], [])
+    for lack in lacks[most - 1 :]:
+        rest.libraries.extend(lack.libraries)
+        rest.files.extend(file for file in lack.files if file not in rest.files)
+    return [*lacks[: most - 1], rest]
 
 
-def total(reports: Sequence[Report]) -> str:
-    words = {"checked": "ok", "planned": "to repair", "refused": "not repaired"}
-    counts = Counter(
-        "failed" if report.exit_code == 1 else words.get(report.outcome, report.outcome)
-        for report in reports
-    )
-    parts = ", ".join(f"{count} {word}" for word, count in sorted(counts.items()))
-    return f"{_count(len(reports), 'package')}: {parts}"
+def _some_of(files: Sequence[str]) -> str:
+    """One file by its path, and several by their names if those tell them apart."""
+    names = [_PYTHON_TAG.sub("*", paths.basename(file)) for file in files]
+    if len(files) == 1 or len(set(names[:_FILES_NAMED])) < len(names[:_FILES_NAMED]):
+        names = list(files)
+    if len(files) <= _FILES_NAMED:
+        return listing(names)
+    return f"{count(len(files), 'file')}: {listing(names, most=_FILES_NAMED)}"
 
 
-def _tally(findings: Iterable[Finding]) -> str:
-    counts = Counter(each.severity for each in findings)
-    parts = [
-        _count(counts[severity], severity) for severity in ("error", "warning") if counts[severity]
-    ]
-    return " and ".join(parts) or "no faults"
+def by_file(report: Report, terminal: Terminal) -> Iterator[str]:
+    """Every finding in full. Files that have the same to say share one block."""
+    of_file: dict[str, list[Finding]] = {}
+    for finding in report.findings:
+        of_file.setdefault(finding.file, []).append(replace(finding, file=""))
+    blocks: dict[tuple[Finding, ...], list[str]] = {}
+    for file, findings in of_file.items():
+        findings.sort(key=_by_severity)
+        blocks.setdefault(tuple(findings), []).append(file)
+
+    for shared in sorted(blocks, key=lambda findings: _by_severity(findings[0])):
+        for file in blocks[shared]:
+            yield terminal.paint(file or "(the package)", "title")
+        for finding in shared:
+            yield from terminal.paragraph(_label(finding), finding.message, finding.severity, 2)
+            yield from _fix_lines(finding, terminal, indent=4)
+            if finding.advice:
+                yield from terminal.paragraph("tip:", finding.advice, "note", indent=4)
+            if report.outcome == "planned" and finding.diff:
+                yield from (f"    {printable(line)}" for line in finding.diff.split("\n"))
+        yield ""
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def gone(findings: Sequence[Finding], terminal: Terminal, *, in_full: bool) -> Iterator[str]:
+    """What the baseline had, and the package no longer has."""
+    listed = findings if in_full else findings[:_GONE_LISTED]
+    for finding in listed:
+        text = f"{finding.code} in {finding.file or 'the package'}"
+        if finding.subjects:
+            text += f", for {listing(finding.subjects, most=_FILES_NAMED)}"
+        yield from terminal.paragraph("gone:", text, "good")
+    if unlisted := len(findings) - len(listed):
+        yield from terminal.paragraph("gone:", f"{unlisted:,} more, which -v lists.", "good")
+
+
+def _by_severity(finding: Finding) -> int:
+    return causes.SEVERITIES.index(finding.severity)
+
+
+def _label(finding: Finding) -> str:
+    state = {"": "", "ignore": " (ignored)", "baseline": " (in the baseline)"}[finding.accepted]
+    if finding.fixed and finding.code != str(Code.BUNDLED):
+        state = " (fixed)"
+    return f"{finding.severity}[{finding.code}]{state}:"
+
+
+def _fix_lines(finding: Finding, terminal: Terminal, indent: int) -> Iterator[str]:
+    label, style = ("fixed:", "good") if finding.fixed else ("fix:", "dim")
+    for change in finding.fix:
+        yield from terminal.paragraph(label, change, style, indent)

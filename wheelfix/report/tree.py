@@ -9,7 +9,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from wheelfix import paths
-from wheelfix.report.text import printable
+from wheelfix.report.terminal import printable
 from wheelfix.resolve.graph import Binding, Load, Rpath, State
 from wheelfix.resolve.tree import Node, Origin
 

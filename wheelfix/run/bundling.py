@@ -5,6 +5,7 @@ copies their routes, and removes the build paths that the bundler needed.
 """
 
 import functools
+import glob
 import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
@@ -31,6 +32,7 @@ from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
 from wheelfix.platforms.bundler import Bundler
 from wheelfix.resolve.resolver import after_edits
+from wheelfix.rules import ignores
 from wheelfix.run.apply import apply
 from wheelfix.run.job import Job
 from wheelfix.run.plan import Plan, in_report_order
@@ -51,14 +53,15 @@ class Bundling:
         assert isinstance(wheel, WritableWheel)
         self._job = job
         self._wheel = wheel
-        self._analyse = functools.partial(analyse, job)
+        self._analyser = analyse
+        self._ignored: list[Finding] = []
         self._cleanup = cleanup
         scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wheelfix-"))
         self._scratch = Path(scratch)
 
     def prepare(self, plan: Plan) -> tuple[Plan, Externals]:
         """The first repair, which promises a copy of each external library that is to be had."""
-        plan = self._with_programs_moved(plan)
+        plan = self._with_programs_moved(self._without_ignored(plan))
         if plan.external:
             plan = replace(plan, binary_edits=build_machine.sparing_build_paths(plan.binary_edits))
 
@@ -66,7 +69,7 @@ class Bundling:
         assert isinstance(self._job.survey, BuildMachineSurvey)
         siblings_files = functools.partial(self._job.survey.siblings_files, plan.contents)
         outside = externals.sort(after_edits(plan.before, plan.binary_edits), siblings_files)
-        findings = _with_promises(plan, outside.absent)
+        findings = [*_with_promises(plan, outside.absent), *self._ignored]
         return replace(plan, findings=findings, is_bundled=True), outside
 
     def run(self, plan: Plan, outside: Externals) -> tuple[WritablePackage, Plan]:
@@ -81,7 +84,7 @@ class Bundling:
             second = self._analyse(bundled)
         if second.after is None:
             raise RepairError("the bundler gave the wheel a tag of another platform")
-        if not second.remaining_errors:
+        if not self._job.leaves_errors(second):
             comparison.check_loads(given, second.after)
             guesses.check_none_left(second.after)
 
@@ -90,8 +93,25 @@ class Bundling:
         done = [finding for finding in plan.findings if finding.fix]
         # Whatever is still external is a library that the bundler did not find.
         left = _with_promises(second, absent=second.contents.needed_names)
-        findings = in_report_order([*done, *notes, *left])
+        findings = in_report_order([*done, *notes, *left, *self._ignored])
         return bundled, replace(second, findings=findings, is_bundled=True)
+
+    def _analyse(self, package: Package) -> Plan:
+        return self._analyser(self._job, package)
+
+    def _without_ignored(self, plan: Plan) -> Plan:
+        """The plan with each library excluded that only ignored findings ask for."""
+        options = self._job.options
+        ignored = [each for each in plan.external if ignores.matching(each, options.ignore)]
+        names = {name for finding in ignored for name in finding.subjects}
+        for finding in set(plan.external).difference(ignored):
+            names.difference_update(finding.subjects)
+        if not names:
+            return plan
+        self._ignored = in_report_order(each for each in ignored if names & {*each.subjects})
+        exclude = [*options.exclude, *map(glob.escape, sorted(names))]
+        self._job = replace(self._job, options=replace(options, exclude=exclude))
+        return self._analyse(self._wheel)
 
     def _run_bundler(
         self, plan: Plan, bundler: Bundler, outside: Externals

@@ -17,12 +17,13 @@ from wheelfix.package.site import Site
 from wheelfix.package.wheel import Wheel
 from wheelfix.platforms import tokens
 from wheelfix.platforms.tags import can_be_siblings
+from wheelfix.run.gate import Gate
 from wheelfix.run.siblings import Sibling, SiteSibling, WheelSibling
 
 if TYPE_CHECKING:
     from wheelfix.package.environment import Environment
 
-_LIST_OPTIONS = ("exclude", "siblings", "add_rpath", "keep_rpath")
+_LIST_OPTIONS = ("exclude", "siblings", "add_rpath", "keep_rpath", "ignore")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class Inputs:
     """Everything that the jobs of a run share."""
 
     options: Options
+    gate: Gate
     write: bool
     targets: Sequence[str]  # the paths of wheels, or the names of distributions
     is_audit: bool = False  # the targets are all that is installed, and were not named
@@ -43,6 +45,7 @@ def fix_inputs(targets: Iterable[StrPath], options: Options, *, write: bool) -> 
     _validate(options)
     if not write:
         options = replace(options, bundle=False)
+    gate = Gate(options)
     given = _given_siblings(options)
     environment = None
     if options.installed or options.load_test or options.test_command:
@@ -59,6 +62,7 @@ def fix_inputs(targets: Iterable[StrPath], options: Options, *, write: bool) -> 
             )
         return Inputs(
             options=options,
+            gate=gate,
             write=write,
             targets=names or environment.distributions(),
             is_audit=not names,
@@ -74,6 +78,7 @@ def fix_inputs(targets: Iterable[StrPath], options: Options, *, write: bool) -> 
         _check_distinct_names(wheels)
     return Inputs(
         options=options,
+        gate=gate,
         write=write,
         targets=list(map(str, wheels)),
         siblings=list(_siblings_of(wheels, given)),

@@ -30,7 +30,7 @@ def _analyse(job: Job, package: Package) -> Plan:
         resolution = resolve(contents, surroundings, platform, job.options)
 
     job.reach("planning")
-    return make_plan(contents, resolution)
+    return make_plan(contents, resolution, job.options)
 
 
 def _carry_out(job: Job, package: WritablePackage, plan: Plan) -> Report:
@@ -42,7 +42,7 @@ def _carry_out(job: Job, package: WritablePackage, plan: Plan) -> Report:
         job.reach("verifying")
         verified = verify(applied, plan, job.workers)
         load_test, remarks = _load_test(job, verified)
-        if load_test == "failed":
+        if job.has_errors(plan, remarks):
             return job.report("refused", plan, remarks=remarks, load_test=load_test)
 
         job.reach("committing")
@@ -81,7 +81,7 @@ def repair(job: Job, package: WritablePackage) -> Report:
                 return report
             if plan.has_changes or not package.is_in_place:
                 return _carry_out(job, package, plan)
-            if plan.remaining_errors:
+            if job.leaves_errors(plan):
                 return _report_as_it_is(job, "refused", plan)
             return _report_as_it_is(job, "unchanged", plan)
     except (RepairError, OSError) as error:
@@ -91,7 +91,7 @@ def repair(job: Job, package: WritablePackage) -> Report:
 def _reason_to_stop(job: Job, plan: Plan) -> Report | None:
     """The report, if the plan is not to be carried out."""
     # A wheel is all or nothing. What is already installed is better off with every fix.
-    if plan.remaining_errors and not job.options.installed:
+    if job.leaves_errors(plan) and not job.options.installed:
         return job.report("refused", plan)
     if job.options.dry_run and plan.has_changes:
         return job.report("planned", plan)

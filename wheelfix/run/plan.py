@@ -7,10 +7,11 @@ from wheelfix import rules
 from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.codes import Code
 from wheelfix.findings import Finding
+from wheelfix.options import Options
 from wheelfix.package.base import Package, bytecode_owner
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.rules import consequence, foreign
+from wheelfix.rules import consequence, foreign, ignores
 from wheelfix.rules.fault import Fault
 from wheelfix.run.planner import Planner
 
@@ -20,6 +21,7 @@ class Plan:
     """A whole repair, as data. Files are given by name."""
 
     contents: Contents
+    options: Options
     before: Resolution | None  # None where there is no model of the package's loader
     after: Resolution | None  # with the binary edits made
     findings: Sequence[Finding]
@@ -40,13 +42,8 @@ class Plan:
         changes = [self.binary_edits, self.source_edits, self.new_files, self.new_executables]
         return any(changes) or self.is_bundled
 
-    @property
-    def remaining_errors(self) -> list[Finding]:
-        """The errors that the repair leaves."""
-        return [each for each in self.findings if each.severity == "error" and not each.fix]
 
-
-def make_plan(contents: Contents, resolution: Resolution | None) -> Plan:
+def make_plan(contents: Contents, resolution: Resolution | None, options: Options) -> Plan:
     """Run every rule, and gather the changes that can be made."""
     package = contents.package
     if resolution is None:
@@ -57,7 +54,7 @@ def make_plan(contents: Contents, resolution: Resolution | None) -> Plan:
     faults += map(Fault, package.findings())
     for rule in rules.FILE_RULES:
         faults += rule(contents)
-    faults = [_unless_forbidden(fault, package) for fault in faults]
+    faults = [_unless_forbidden(fault, package, options) for fault in faults]
     unmended = _unmended_errors(faults)
     if resolution is not None and mended is not None:
         faults = consequence.weigh(faults, resolution, mended)
@@ -79,6 +76,7 @@ def make_plan(contents: Contents, resolution: Resolution | None) -> Plan:
 
     return Plan(
         contents=contents,
+        options=options,
         before=resolution,
         after=mended,
         findings=in_report_order(findings),
@@ -97,7 +95,9 @@ def in_report_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(dict.fromkeys(findings), key=lambda finding: finding.file)
 
 
-def _unless_forbidden(fault: Fault, package: Package) -> Fault:
+def _unless_forbidden(fault: Fault, package: Package, options: Options) -> Fault:
+    if fault.file_change and ignores.matching(fault.finding, options.ignore):
+        return fault.left_alone("")
     if fault.file_change and (reason := package.why_not_editable(fault.file_change.name)):
         return fault.left_alone(reason)
     return fault

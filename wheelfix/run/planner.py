@@ -10,7 +10,7 @@ from wheelfix.codes import Code
 from wheelfix.findings import Severity
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.resolver import after_edits
-from wheelfix.rules import rpaths, stability
+from wheelfix.rules import ignores, rpaths, stability
 from wheelfix.rules.fault import Fault
 
 _MAX_ROUNDS = 32
@@ -80,6 +80,8 @@ class Planner:
         for fault in faults:
             if fault.edit is None:
                 left.append(fault)
+            elif ignores.matching(fault.finding, self._original.options.ignore):
+                left.append(fault.left_alone(""))
             elif (fault.binary_id, fault.edit) in self._tried:
                 self._accepted = [each for each in self._accepted if each != fault]
                 left.append(fault.left_alone(_DID_NOT_HELP))

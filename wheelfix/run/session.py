@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -78,7 +79,15 @@ class _Session:
             while wait([future], _REFRESH_SECONDS).not_done:
                 self._progress.refresh()
             future.result()  # an error that is not the package's own ends the run
-        return [future.result() for future in self._futures]
+        return self._with_unused_options([future.result() for future in self._futures])
+
+    def _with_unused_options(self, results: list[Result]) -> list[Result]:
+        """The last report carries the notes that are about the whole run."""
+        if not results or any(result.report.outcome == "unreadable" for result in results):
+            return results
+        *others, last = results
+        findings = (*last.report.findings, *self._inputs.gate.unused_options())
+        return [*others, last._replace(report=replace(last.report, findings=findings))]
 
     def close(self) -> None:
         """Stop the threads. A job that is still running is broken off, and cleans up."""
@@ -113,6 +122,7 @@ class _Session:
             return Job(
                 target=target,
                 options=self._inputs.options,
+                gate=self._inputs.gate,
                 workers=self._workers,
                 survey=survey,
                 load_tester=self._load_tester,

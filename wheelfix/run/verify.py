@@ -25,7 +25,7 @@ def verify(applied: Applied, plan: Plan, workers: Workers) -> Plan:
     if before := plan.before:
         resolution = resolve(contents, before.surroundings, before.platform, before.options)
         unwanted += stability.conflicts(before, resolution)
-    again = make_plan(contents, resolution)
+    again = make_plan(contents, resolution, plan.options)
 
     # A repair may break no file, however optional, so errors count as they were before weighing.
     new_errors = set(again.unmended).difference(plan.unmended)
