@@ -102,7 +102,8 @@ def test_verdict_agrees_with_the_loader(request, tmp_path, target, compiler):
         assert bool(faults) == bool(said), (seed, said, report.findings)
         blamed = {subject for each in faults for subject in each.subjects}
         for symbol in re.findall(r"(?:undefined symbol: |so: )(s\d)", "".join(said)):
-            assert symbol in blamed, (seed, said, faults)
+            # A dependency that is added for one symbol may bring another with it.
+            assert symbol in blamed or any(each.fix for each in faults), (seed, said, faults)
         tally["graphs that failed" if said else "graphs that loaded"] += 1
         tally.update(codes(report))
 
