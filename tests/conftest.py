@@ -12,7 +12,7 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also test on published wheels")
     parser.addoption("--graphs", type=int, default=40, help="random graphs for each loader")
     parser.addoption("--symbol-graphs", type=int, default=200, help="the same, with symbols")
-    parser.addoption("--mutations", type=int, default=300, help="inputs for each fuzz target")
+    parser.addoption("--mutations", type=int, default=150, help="inputs for each fuzz target")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -2,10 +2,10 @@
 
 import ast
 import random
-import resource
+import re
 import signal
-import sys
 import traceback
+import tracemalloc
 import warnings
 import zipfile
 import zlib
@@ -13,15 +13,16 @@ import zlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import signatures, wheels
+from support import signatures, wheels, windows
 from support.archives import FILENAME, RECORD, sample, streamed, with_zip64_headers, zipped
 from support.commands import messages, repair
 from support.handlers import INIT, LEFT_ALONE, NAME, SWALLOWING
-from support.toolchain import ARM_MAC, HOST, INTEL_MAC, LINUX, S390X, fat
+from support.toolchain import ARM_MAC, HOST, INTEL_MAC, LINUX, S390X, fat, library
 
 from wheelfix.blob import CHUNK_SIZE, MemoryBlob
 from wheelfix.package.zip.read import ZipReader
 
+MOST_MEMORY = 32 << 20
 EXTREMES = [
     b"\0",
     b"\xff",
@@ -50,36 +51,45 @@ def mutated(rng, data, hot=None, pieces=EXTREMES, resize=0.1):
     return bytes(data)
 
 
-def peak_memory():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak << 10
-
-
-@pytest.fixture
-def fuzz(request):
+def failures_of(attempt, seeds):
     """Call a function once for each seed, under limits on time and memory."""
 
     def hung(*_):
         raise TimeoutError
 
+    previous = signal.signal(signal.SIGALRM, hung)
+    failures = {}
+    # The process's own peak never falls, so one large allocation would hide all later ones.
+    tracemalloc.start()
+    try:
+        for seed in seeds:
+            signal.alarm(30)
+            tracemalloc.reset_peak()
+            before, _ = tracemalloc.get_traced_memory()
+            try:
+                attempt(random.Random(seed))
+                assert tracemalloc.get_traced_memory()[1] - before < MOST_MEMORY
+            except Exception:
+                failures[seed] = traceback.format_exc(limit=-3)
+    finally:
+        tracemalloc.stop()
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)
+    return failures
+
+
+@pytest.fixture
+def fuzz(request):
     def drive(attempt):
-        previous = signal.signal(signal.SIGALRM, hung)
-        failures = {}
-        peak_before = peak_memory()
-        try:
-            for seed in range(request.config.getoption("--mutations")):
-                signal.alarm(30)
-                try:
-                    attempt(random.Random(seed))
-                except Exception:
-                    failures[seed] = traceback.format_exc(limit=-3)
-        finally:
-            signal.alarm(0)
-            signal.signal(signal.SIGALRM, previous)
+        failures = failures_of(attempt, range(request.config.getoption("--mutations")))
         assert not failures, "\n".join(f"seed {seed}: {text}" for seed, text in failures.items())
-        assert peak_memory() - peak_before < 100 << 20
 
     return drive
+
+
+def test_earlier_peak_hides_no_later_one():
+    sizes = iter([4 * MOST_MEMORY, 1, 2 * MOST_MEMORY])
+    assert list(failures_of(lambda rng: bytes(next(sizes)), range(3))) == [0, 2]
 
 
 def survives(wheel):
@@ -154,6 +164,37 @@ def test_elf(fuzz, build):
     def attempt(rng):
         target = rng.choice([LINUX, S390X])
         survives(with_library(build, target, mutated(rng, library_of(target))))
+
+    fuzz(attempt)
+
+
+def test_pe(fuzz, build):
+    data = windows.extension(
+        windows.AMD64, "m", ["a.dll", ("a.dll", 1)], delayed=["b.dll"], exports=["f=a.f_a"]
+    )
+    files = {f"pkg/lib/{name}": windows.library(windows.AMD64, name) for name in ("a.dll", "b.dll")}
+
+    def attempt(rng):
+        hot = rng.choice([(0, 0x300), (0x600, len(data))])
+        survives(build(files | {"pkg/m.pyd": mutated(rng, data, hot)}, windows.AMD64))
+
+    fuzz(attempt)
+
+
+@pytest.mark.parametrize("target", [LINUX, ARM_MAC], ids=str)
+def test_symbol_tables(fuzz, build, target):
+    """Two libraries that reach each other, so that their symbols are judged."""
+    names = [f"pkg/{target.file(stem)}" for stem in "ab"]
+    files = {
+        names[0]: library(target, target.name("a"), [target.name("b")], [target.origin]),
+        names[1]: library(target, target.name("b")),
+    }
+
+    def attempt(rng):
+        name = rng.choice(names)
+        middle = rng.choice([match.start() for match in re.finditer(b"f_", files[name])])
+        hot = max(middle - 200, 0), min(middle + 100, len(files[name]))
+        survives(build(files | {name: mutated(rng, files[name], hot, resize=0)}, target))
 
     fuzz(attempt)
 

@@ -38,8 +38,11 @@ class Code(Enum):
     UNREACHABLE_LIBRARY = Explanation(
         topic=Topic.DEPENDENCIES,
         severity="error",
-        cause="The package ships the library, but no rpath leads to it.",
-        remedy="wheelfix adds a relative rpath, and removes a misspelling of it.",
+        cause="The package ships the library, but no rpath or added DLL folder leads to it.",
+        remedy=(
+            "wheelfix adds a relative rpath, and removes a misspelling of it. On Windows it adds "
+            "the folder in an `__init__.py`."
+        ),
         recipe=recipes.RELATIVE_RPATH,
     )
     MISNAMED_NEED = Explanation(
@@ -56,7 +59,7 @@ class Code(Enum):
         topic=Topic.DEPENDENCIES,
         severity="warning",
         cause="Another package has the library, so it loads only after that one has.",
-        remedy="wheelfix adds a relative rpath, and says whether it saw or assumed the sibling.",
+        remedy="wheelfix adds a relative route, and says whether it saw or assumed the sibling.",
         recipe=recipes.RELATIVE_RPATH,
     )
     LINKS_LIBPYTHON = Explanation(
@@ -76,6 +79,12 @@ class Code(Enum):
         remedy="Pass `--exclude`, `--with` or `--bundle`, or ship it.",
         prevention="Ship it and add a route, or require the package that has it.",
         recipe=recipes.RELATIVE_RPATH,
+    )
+    MISSING_RUNTIME = Explanation(
+        topic=Topic.DEPENDENCIES,
+        severity="warning",
+        cause="A DLL comes with the Visual C++ redistributable, which a new Windows lacks.",
+        remedy="Pass `--bundle`, or tell users to install the redistributable.",
     )
     AMBIGUOUS_LIBRARY = Explanation(
         topic=Topic.DEPENDENCIES,

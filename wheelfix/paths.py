@@ -14,6 +14,7 @@ SITE = "lib/python3/site-packages"
 # A route between two schemes depends on the real prefix. purelib and platlib count as one.
 SCHEME_ROOTS = {"site": SITE, "scripts": "bin", "headers": "include", "data": ""}
 
+_WINDOWS_SUFFIXES = (".dll", ".pyd", ".exe")
 _VERSIONED_LIB = re.compile(r"^lib/python3\.\d+t?(?=/|$)")
 _LIBRARY_NAME = re.compile(r"\.(so(\.[^/]*)?|dylib|dll|pyd)$|\.framework/(.*/)?[^./]+$", re.I)
 
@@ -23,8 +24,17 @@ def looks_like_library(path: str) -> bool:
     return _LIBRARY_NAME.search(path) is not None
 
 
+def name_key(name: str) -> str:
+    """The form in which file names are compared. Only those of Windows ignore case."""
+    if name[-4:].lower() in _WINDOWS_SUFFIXES:
+        return name.lower()
+    return name
+
+
 def matches_any(text: str, globs: Iterable[str]) -> bool:
-    """Whether one of the globs matches the whole text, case and all."""
+    """Whether one of the globs matches the whole text, with case counting as for `name_key`."""
+    if text[-4:].lower() in _WINDOWS_SUFFIXES:
+        return any(fnmatchcase(text.lower(), glob.lower()) for glob in globs)
     return any(fnmatchcase(text, glob) for glob in globs)
 
 

@@ -58,6 +58,31 @@ jobs:
           pip install torch==2.13.0 wheelhouse/*.whl
           python tests/published/export_quantized.py
 
+  windows:
+    runs-on: windows-2025
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install .
+      - name: ExecuTorch 1.6.0's module does not import as published
+        run: |
+          python scripts/published.py 'executorch-1.6.0-*-win_amd64.whl'
+          pip install --no-deps .cache/wheels/executorch-*.whl
+          if python -c "import executorch.extension.pybindings._C"; then exit 1; fi
+      - name: It imports once repaired in the environment
+        run: |
+          wheelfix repair --installed executorch --ignore missing-library
+          python -c "import executorch.extension.pybindings._C"
+      - name: Bundle a runtime, and load-test the result
+        run: |
+          python scripts/published.py 'kiwisolver-*-win_amd64.whl'
+          wheelfix repair --strict --bundle --load-test -w wheelhouse .cache/wheels/kiwisolver-*.whl
+
   action:
     runs-on: ubuntu-24.04
     steps:

@@ -80,7 +80,7 @@ def test_pymongo_hides_that_it_lacks_an_architecture():
 @pytest.mark.parametrize(
     ("glob", "module", "first", "elsewhere"),
     [
-        ("numpy-*win*", "numpy._core._multiarray_umath", "numpy.libs", None),
+        ("numpy-2*win*", "numpy._core._multiarray_umath", "numpy.libs", None),
         ("scikit_learn-*win*", "sklearn.utils._openmp_helpers", "sklearn/.libs/vcomp140.dll", None),
         ("pywin32-*", "win32api", "pywin32_system32", None),
         ("torch-*win*", "torch._C", "torch/lib/torch_cpu.dll", None),

@@ -108,16 +108,11 @@ def test_executorch_whose_library_has_another_name(published, name):
         assert after.tag == ("" if "macosx" in name else "DT_RPATH")
 
 
-@pytest.mark.parametrize("name", [*executorch("1.5", "1.6"), *executorch("1.4.0-cp311-cp311-win")])
+@pytest.mark.parametrize("name", [n for n in executorch("1.5", "1.6") if "win_" not in n])
 def test_executorch_where_only_the_handler_changes(published, name):
     wheel = published(name)
-    report = check(wheel)
-    assert report.exit_code == 0
-    changed = mended(wheel)
-    assert list(changed) == [HANDLER]
-    if "win_" in name:
-        assert changed[HANDLER].count(b"\n") == changed[HANDLER].count(b"\r\n")
-        assert "DLLs were not analysed" in messages(report)
+    assert check(wheel).exit_code == 0
+    assert list(mended(wheel)) == [HANDLER]
 
 
 def test_executorch_for_macos_as_apples_linker_and_llvm_see_it(published, tmp_path):

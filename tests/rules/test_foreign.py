@@ -4,7 +4,7 @@ import struct
 
 import pytest
 from support import wheels
-from support.commands import check, codes, left_alone, messages, repaired
+from support.commands import check, codes, left_alone, repaired
 from support.toolchain import ARM_MAC, INTEL_MAC, LINUX, MUSL, PLAIN_LINUX, S390X, Target, library
 
 
@@ -47,11 +47,10 @@ def test_section_names_far_beyond_the_end_of_the_file(build):
     assert "repair-failed" in codes(left_alone(build({"pkg/a.so": bytes(data)}, LINUX), 1))
 
 
-def test_windows_wheel_gets_the_handler_and_a_note(build):
+def test_wheel_of_an_unknown_platform_gets_the_handler(build):
     wheel = build(
-        {"pkg/__init__.py": wheels.LOADER.format("ops.dll"), "pkg/ops/ops.dll": "MZ"}, "win_amd64"
+        {"pkg/__init__.py": wheels.LOADER.format("ops.dll"), "pkg/ops/ops.dll": "MZ"}, "win_ia64"
     )
-    assert "DLLs were not analysed" in messages(check(wheel))
     assert b"RuntimeWarning" in repaired(wheel)["pkg/__init__.py"]
 
 

@@ -3,9 +3,10 @@
 from wheelfix.binary.elf import Elf
 from wheelfix.binary.format import MAGIC_SIZE, Format
 from wheelfix.binary.macho import MachO
+from wheelfix.binary.pe import Pe
 from wheelfix.blob import Blob
 
-_FORMATS = (Elf(), MachO())
+_FORMATS = (Elf(), MachO(), Pe())
 
 
 def format_of(content: Blob) -> Format | None:

@@ -115,11 +115,17 @@ class Binary(ABC):
     rpaths: tuple[str, ...]
     is_module: bool  # a Python extension module
     other_system: str = ""  # the operating system, where it is not the format's usual one
+    delayed_needs: tuple[Need, ...] = ()  # loaded at the first call, and by another search
 
     @property
     def machine(self) -> Machine:
         """The format and the architecture."""
         return Machine(self.format, plain_arch(self.arch))
+
+    @property
+    def travels_as_data(self) -> bool:
+        """Whether packages for other machines commonly carry such a file, and never load it."""
+        return False
 
     @abstractmethod
     def edited(self, edit: Edit) -> "Binary":

@@ -1,7 +1,7 @@
 """The symbols that a binary takes from others and offers to them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -35,6 +35,11 @@ class SymbolTable(ABC):
     def reexported(self) -> Sequence[str]:
         """The needs whose exports count as its own."""
         return ()
+
+    @property
+    def forwarders(self) -> Mapping[str, Import]:
+        """The exports that come from another library, which is loaded only if they are imported."""
+        return {}
 
     def versions_of(self, name: str) -> Collection[str]:
         """The versions at which it exports a name; none where any version will do."""

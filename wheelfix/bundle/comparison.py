@@ -9,9 +9,11 @@ from wheelfix.binary import format_of
 from wheelfix.binary.format import Fingerprint
 from wheelfix.blob import Blob, FileBlob, equal, save
 from wheelfix.errors import MalformedBinaryError, RepairError
+from wheelfix.options import Options
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
 from wheelfix.package.wheel import Wheel
+from wheelfix.platforms.bundler import Bundler
 from wheelfix.resolve.graph import Binding, Load, State
 from wheelfix.resolve.resolution import Resolution
 
@@ -27,7 +29,7 @@ def _hashes(wheel: Wheel) -> dict[str, str]:
     return {file.name: file.hash for file in wheel.files if not _is_bundlers_to_write(file)}
 
 
-def check_files(given: Contents, bundled: Contents, *, with_fingerprints: bool) -> None:
+def check_files(given: Contents, bundled: Contents, bundler: Bundler, options: Options) -> None:
     """Raise `RepairError` if a file was lost or changed, the links of binaries and tags aside."""
     for old in given.files:
         if _is_bundlers_to_write(old):
@@ -41,10 +43,16 @@ def check_files(given: Contents, bundled: Contents, *, with_fingerprints: bool) 
             continue
         before, after = given.package.open(old), bundled.package.open(new)
         if format_of(before) is None:
-            if not equal(before, after):
+            if not equal(before, after) and not _is_own_change(bundler, old.name, before, after):
                 raise RepairError(f"the bundler changed {old.name}")
-        elif with_fingerprints:
+        elif bundler.keeps_fingerprints(options):
             _check_fingerprints(old.name, before, after)
+
+
+def _is_own_change(bundler: Bundler, name: str, before: Blob, after: Blob) -> bool:
+    if not name.endswith(".py"):
+        return False
+    return bundler.is_own_change(before.read(0, before.size), after.read(0, after.size))
 
 
 def _is_bundlers_to_write(file: File) -> bool:

@@ -17,7 +17,7 @@ from wheelfix.resolve.resolution import Resolution
 def check(given: Resolution, bundled: Contents) -> Iterator[Finding]:
     """A note for each new library. Raises `RepairError` for a damaged file or a second copy."""
     platform = given.platform
-    provided = {node.filename for node in given.loads_of}
+    provided = {paths.name_key(node.filename) for node in given.loads_of}
     for name, binaries in bundled.binaries.items():
         file = bundled.by_name[name]
         if any(map(platform.runs, binaries)):
@@ -25,7 +25,7 @@ def check(given: Resolution, bundled: Contents) -> Iterator[Finding]:
         if name in given.contents.by_name or all(b.kind is not Kind.LIBRARY for b in binaries):
             continue
         library = platform.bundler.original_name(paths.basename(file.path))
-        if library in provided:
+        if paths.name_key(library) in provided:
             raise RepairError(
                 f"the bundler made a second copy of {library}",
                 f"Take the folder that holds it out of {platform.bundler.search_variable}.",

@@ -53,17 +53,19 @@ def sort(resolution: Resolution, siblings_files: SiblingsFiles) -> Externals:
         for binding in load.bindings:
             if _is_provided_by_others(resolution, binding):
                 exclude(build_machine.direct_request(platform, load, binding))
-            elif binding.state is State.MISSING:
+            elif _is_external(resolution, binding):
                 wanted.add(binding.filename)
                 if not copy(build_machine.direct_request(platform, load, binding)):
-                    externals.absent.add(binding.filename)
+                    externals.absent.add(paths.name_key(binding.filename))
 
     while to_follow:
         parent, library = to_follow.popleft()
         for need in library.binary.needs:
             request = build_machine.indirect_request(platform, parent, library, need)
-            if _is_never_copied(resolution, request.filename):
+            if _is_never_copied(resolution, request.filename) or _is_shipped(resolution, request):
                 exclude(request)
+            elif platform.is_runtime(request.filename):
+                copy(request)
             elif platform.loader.is_system(need, library.binary, request.named):
                 continue
             elif request.filename in wanted:
@@ -72,13 +74,37 @@ def sort(resolution: Resolution, siblings_files: SiblingsFiles) -> Externals:
                 exclude(request)
             else:
                 copy(request)
+    if not platform.bundler.sees_what_is_provided:
+        externals.excluded = _all_but_copies(resolution, externals.copies)
     return externals
+
+
+def _is_external(resolution: Resolution, binding: Binding) -> bool:
+    if binding.state is State.SYSTEM:
+        return resolution.platform.is_runtime(binding.filename)
+    return binding.state is State.MISSING
+
+
+def _all_but_copies(resolution: Resolution, copies: Sequence[Library]) -> list[Exclusion]:
+    names = set(resolution.contents.needed_names)
+    for library in copies:
+        needs = (*library.binary.needs, *library.binary.delayed_needs)
+        names.update(paths.name_key(need.name) for need in needs)
+    names.difference_update(paths.name_key(library.path.name) for library in copies)
+    return [Exclusion(name, ()) for name in sorted(names)]
 
 
 def _is_provided_by_others(resolution: Resolution, binding: Binding) -> bool:
     if binding.provider:
         return binding.provider.origin is not Origin.PACKAGE
     return _is_never_copied(resolution, binding.filename)
+
+
+def _is_shipped(resolution: Resolution, request: Request) -> bool:
+    """Whether the wheel has a library that its bundler would copy all the same."""
+    if resolution.platform.bundler.sees_what_is_provided:
+        return False
+    return any(node in resolution.native for node in resolution.tree.by_filename[request.filename])
 
 
 def _is_never_copied(resolution: Resolution, filename: str) -> bool:

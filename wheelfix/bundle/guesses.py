@@ -4,6 +4,7 @@ An rpath into another package is taken as a sign that every missing library lies
 enough for a warning, but not for leaving a library out.
 """
 
+from wheelfix import paths
 from wheelfix.bundle import build_machine
 from wheelfix.errors import RepairError
 from wheelfix.options import Options
@@ -24,10 +25,11 @@ def made_for(contents: Contents, surroundings: Surroundings, platform: Platform)
     for load in resolution.loads:
         for binding in load.bindings:
             if _is_guessed(resolution, binding):
-                guessed.setdefault(binding.filename, "")
+                key = paths.name_key(binding.filename)
+                guessed.setdefault(key, "")
                 request = build_machine.direct_request(platform, load, binding)
                 if found := build_machine.find(platform, request):
-                    guessed[binding.filename] = str(found[0].path)
+                    guessed[key] = str(found[0].path)
     return guessed
 
 

@@ -9,17 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wheelfix.errors import RepairError
-from wheelfix.options import Options
-from wheelfix.platforms.bundler import Bundler, Exclusion
+from wheelfix.platforms.bundler import Bundler
 
 
-def run(
-    bundler: Bundler, wheel: Path, excluded: Sequence[Exclusion], options: Options, scratch: Path
-) -> Path:
-    """Copy in every external library but the `excluded`, and return the new wheel in `scratch`."""
+def run(bundler: Bundler, command: Sequence[str], wheel: Path, scratch: Path) -> Path:
+    """Run one of the bundler's commands, and return the new wheel in `scratch`."""
     output = scratch / "bundled"
     result = subprocess.run(
-        [sys.executable, "-m", *bundler.command(excluded, options), "-w", output, wheel],
+        [sys.executable, "-m", *command, "-w", output, wheel],
         cwd=scratch,  # where the project's files cannot shadow the bundler's modules
         env=_variables(bundler, wheel),
         stdin=subprocess.DEVNULL,
@@ -42,7 +39,7 @@ def _variables(bundler: Bundler, wheel: Path) -> dict[str, str]:
     variables["PATH"] = os.pathsep.join([*map(str, bundler.tool_folders()), *os.get_exec_path()])
     # The bundler runs in another folder, from which a relative path would lead elsewhere.
     for name, value in variables.items():
-        if name.endswith(("LIBRARY_PATH", "PYTHONPATH")):
+        if name.endswith(("LIBRARY_PATH", "PYTHONPATH")) or name == bundler.search_variable:
             folders = filter(None, value.split(os.pathsep))
             variables[name] = os.pathsep.join(map(os.path.abspath, folders))
     # It would otherwise stamp each member with the present time.

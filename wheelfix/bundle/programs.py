@@ -48,6 +48,8 @@ class Move(NamedTuple):
 
 def moves(resolution: Resolution) -> Iterator[Move]:
     """A move for each program that needs a library in site-packages, or one that will be there."""
+    if resolution.platform.routes_in_python:
+        return  # a program gets no route there either
     project = resolution.contents.metadata.name.replace("-", "_")
     for node in resolution.native:
         if node.scheme != "scripts" or node.binaries[0].kind is not Kind.EXECUTABLE:

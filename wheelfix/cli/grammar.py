@@ -153,7 +153,7 @@ def _add_bundle(command: argparse.ArgumentParser) -> None:
     add(
         "--bundle",
         action="store_true",
-        help="copy in external libraries with auditwheel or delocate",
+        help="copy in external libraries with auditwheel, delocate or delvewheel",
     )
     add("--plat", metavar="TAG", help="for auditwheel")
     add("--only-plat", action=argparse.BooleanOptionalAction, help="for auditwheel")

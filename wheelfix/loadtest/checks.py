@@ -1,6 +1,7 @@
 """What a load test tries, once the package is laid out."""
 
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 
 from wheelfix import paths
@@ -23,6 +24,17 @@ for path in sys.argv[1:]:
         ctypes.CDLL(path, getattr(os, "RTLD_NOW", 0))
     except OSError as error:
         sys.exit(str(error))
+os._exit(0)
+"""
+# Where the package's Python makes the routes, that has to run first.
+_LOAD_AFTER_IMPORT = """
+import contextlib, ctypes, importlib, os, sys
+with contextlib.suppress(Exception):
+    importlib.import_module(sys.argv[1])
+try:
+    ctypes.CDLL(sys.argv[2])
+except OSError as error:
+    sys.exit(str(error))
 os._exit(0)
 """
 _LIST_SUFFIXES = "import importlib.machinery as m; print(*m.EXTENSION_SUFFIXES)"
@@ -62,17 +74,16 @@ class Checks:
             elif load.root not in other_pythons:
                 libraries.append(load)
 
-        unloadable = set()
-        for load in libraries:
-            if failure := self._load([load]):
-                unloadable.add(load.root)
-                yield _failed(load.root.name, f"Loading it alone {failure}")
-        together = _without_copies(libraries)
-        if not unloadable and len(together) > 1 and (failure := self._load(together)):
-            yield _failed("", f"Loading all entry points together {failure}")
+        if resolution.platform.routes_in_python:
+            unimported = [load for load in libraries if load.root not in modules.values()]
+            failures = list(self._open_after_import(resolution, unimported))
+        else:
+            failures = list(self._open_alone_and_together(libraries))
+        yield from failures
 
+        unloadable = {finding.file for finding in failures}
         for name, node in modules.items():
-            if node not in unloadable:
+            if node.name not in unloadable:
                 yield from self._import(name, node)
 
     def command(self, command: str) -> Iterator[Finding]:
@@ -104,6 +115,26 @@ class Checks:
                 modules[stem_path.replace("/", ".")] = chosen
         return modules, other_pythons
 
+    def _open_alone_and_together(self, loads: Sequence[Load]) -> Iterator[Finding]:
+        has_failed = False
+        for load in loads:
+            if failure := self._load([load]):
+                has_failed = True
+                yield _failed(load.root.name, f"Loading it alone {failure}")
+        together = _without_copies(loads)
+        if not has_failed and len(together) > 1 and (failure := self._load(together)):
+            yield _failed("", f"Loading all entry points together {failure}")
+
+    def _open_after_import(
+        self, resolution: Resolution, loads: Sequence[Load]
+    ) -> Iterator[Finding]:
+        files = resolution.python.files
+        for load in loads:
+            package = "".join(map(files.module_name, files.inits_above(load.root.path)[-1:]))
+            file = self._trial.location(load.root.path)
+            if failure := self._runner.python("-c", _LOAD_AFTER_IMPORT, package, file).failure:
+                yield _failed(load.root.name, f"Loading it {failure}")
+
     def _load(self, loads: Sequence[Load]) -> str:
         files = [self._trial.location(load.root.path) for load in loads]
         return self._runner.python("-S", "-c", _LOAD, *files).failure
@@ -122,7 +153,7 @@ class Checks:
 
     def _link_program(self, program: Node) -> Iterator[Finding]:
         """A program could do anything, so it is linked but not run."""
-        if not (ldd := shutil.which("ldd")):
+        if sys.platform == "win32" or not (ldd := shutil.which("ldd")):
             message = "Executables are load-tested only with ldd."
             yield Code.NOT_LOAD_TESTED.finding("note", program.name, message)
             return

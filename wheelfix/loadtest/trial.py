@@ -1,7 +1,9 @@
 """A throwaway environment: a package, laid out beside links to another environment's packages."""
 
 import os
+import shutil
 import subprocess
+import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -25,8 +27,12 @@ class TrialEnvironment:
         if created.returncode:
             raise RepairError(f"{environment.python} cannot make a virtual environment to test in")
         self.prefix = prefix
-        self.python = prefix / "bin" / "python"
-        self.site = next(prefix.glob("lib/*/site-packages"))
+        if sys.platform == "win32":
+            self.python = prefix / "Scripts" / "python.exe"
+            self.site = prefix / "Lib" / "site-packages"
+        else:
+            self.python = prefix / "bin" / "python"
+            self.site = next(prefix.glob("lib/*/site-packages"))
         self._original_python = environment.python
         self._projects: list[str] = []
 
@@ -49,7 +55,11 @@ class TrialEnvironment:
     def location(self, install_path: str) -> Path:
         """Where a file with this install path lies."""
         below_site = paths.in_site(install_path)
-        return self.site / below_site if below_site else self.prefix / install_path
+        if below_site:
+            return self.site / below_site
+        if paths.folder_of(install_path) == paths.SCHEME_ROOTS["scripts"]:
+            return self.python.with_name(paths.basename(install_path))
+        return self.prefix / install_path
 
     def unpack(self, package: Package) -> None:
         """Unpack everything before linking anything, so that no write goes through a link."""
@@ -71,6 +81,11 @@ class TrialEnvironment:
                 replaced |= site.files_of(project)
             mixed = paths.with_ancestors(map(paths.folder_of, replaced))
             _link_into(self.site, site.path, "", replaced, mixed)
+            for name in set(site.libraries_outside()) - replaced:
+                link = self.location(site.install_path(name))
+                if not os.path.lexists(link):
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    _link(link, site.path / name)
 
 
 def _link_into(
@@ -87,4 +102,14 @@ def _link_into(
             if not any(link.iterdir()):
                 link.rmdir()
         elif not link.exists():
-            link.symlink_to(child.absolute())
+            _link(link, child)
+
+
+def _link(link: Path, original: Path) -> None:
+    if sys.platform != "win32":
+        link.symlink_to(original.absolute())
+    # On Windows a symbolic link takes a privilege, and a hard one to a DLL in use stays for good.
+    elif original.is_dir():
+        shutil.copytree(original, link)
+    else:
+        shutil.copy2(original, link)

@@ -1,13 +1,15 @@
 """The little that the rules look at, kept from reading a package."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, BinaryId
+from wheelfix.binary.model import Binary, BinaryId, Need
 from wheelfix.binary.symbols import SymbolTable
 from wheelfix.blob import contains
+from wheelfix.errors import MalformedBinaryError
 from wheelfix.package.base import File, Package
 from wheelfix.package.metadata import Metadata
 
@@ -47,18 +49,38 @@ class Contents:
         """What a loader could come across: binaries, and anything else with a needed name."""
         found = []
         for file in self.files:
-            if file.name in self.binaries or paths.basename(file.path) in self.needed_names:
+            key = paths.name_key(paths.basename(file.path))
+            if file.name in self.binaries or key in self.needed_names:
                 found.append(file)
         return sorted(found, key=lambda file: file.path)
 
     @cached_property
     def needed_names(self) -> frozenset[str]:
-        """The file name of every need."""
+        """The file name of every need, as a `name_key`."""
         names = set()
         for _, binary in self.each_binary():
-            for need in binary.needs:
-                names.add(paths.basename(need.name))
+            for need in (*binary.needs, *binary.delayed_needs):
+                names.add(paths.name_key(paths.basename(need.name)))
         return frozenset(names)
+
+    @cached_property
+    def forwarded_needs(self) -> Mapping[str, Sequence[Need]]:
+        """By file, the libraries whose symbols it passes on, where the package imports those."""
+        needs: dict[str, list[Need]] = {}
+        for (file, _), table in self.symbols.items():
+            with suppress(MalformedBinaryError):
+                for name, target in table.forwarders.items():
+                    if (paths.name_key(paths.basename(file)), name) in self._imported:
+                        needs.setdefault(file, []).append(Need(target.library))
+        return needs
+
+    @cached_property
+    def _imported(self) -> set[tuple[str, str]]:
+        imported: set[tuple[str, str]] = set()
+        for table in self.symbols.values():
+            with suppress(MalformedBinaryError):
+                imported.update((paths.name_key(each.library), each.name) for each in table.imports)
+        return imported
 
     @cached_property
     def rpaths(self) -> frozenset[str]:

@@ -36,7 +36,9 @@ is_venv = sys.prefix != sys.base_prefix
 marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
 print(json.dumps({
     "prefix": sys.prefix,
-    "sites": own + user + base if is_venv else user + own,
+    "sites": [  # Windows also lists each prefix itself
+        each for each in (own + user + base if is_venv else user + own) if each not in prefixes
+    ],
     "purelib": sysconfig.get_path("purelib"),
     "virtual": is_venv,
     "managed": not is_venv and os.path.exists(marker),

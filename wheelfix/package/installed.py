@@ -1,7 +1,6 @@
 """An installed distribution as a package."""
 
 import os
-import posixpath
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -23,6 +22,7 @@ from wheelfix.package.dist_info import is_editable, payload, read, rows_of
 from wheelfix.package.environment import Environment
 from wheelfix.package.journal import Journal
 from wheelfix.package.metadata import Metadata, header_values, project_of
+from wheelfix.package.site import install_path
 
 _SYSTEM_INSTALLERS = ("brew", "debian", "dpkg", "rpm")
 _OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
@@ -103,6 +103,8 @@ class Installed:
             return "It was left alone: only a stale .dist-info lists it. Reinstall the package."
         if stuck := bytecode.would_outlive(self.site / name):
             return f"It was left alone: Python would still run {stuck}, which cannot be deleted."
+        if name.endswith("__init__.py") and (other := self._other_owner(name)):
+            return f"It was left alone: {other} installs {name} too, and would undo the change."
         if name not in self._rows:
             if os.path.lexists(self.site / name):
                 return f"It was left alone: {name} belongs to something else."
@@ -136,6 +138,14 @@ class Installed:
             )
         return ""
 
+    def _other_owner(self, name: str) -> str:
+        for folder in self.site.glob("*.dist-info"):
+            project = project_of(folder.name)
+            is_mentioned = os.fsencode(name) in read(folder, "RECORD")
+            if project != self.metadata.name and is_mentioned and name in rows_of(folder):
+                return project
+        return ""
+
     def _is_listed_by_conda(self) -> bool:
         needle = f"/{self.dist_info.name}/".encode()
         listings = self._environment.prefix.glob("conda-meta/*.json")
@@ -167,7 +177,7 @@ class Installed:
         for name, row in {**self._rows, **self._leftovers}.items():
             if name.endswith(".pyc") and not os.access(self._location(name), os.R_OK):
                 continue  # another user's cache
-            path = posixpath.normpath(posixpath.join(paths.SITE, name))
+            path = install_path(self.site, name)
             try:
                 status = self._location(name).stat()
             except PermissionError:

@@ -10,7 +10,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -119,25 +119,27 @@ def _move(staged: Path, target: Path, undo: ExitStack) -> None:
 @contextmanager
 def locked(dist_info: Path) -> Iterator[None]:
     """Wait for any other wheelfix. The lock leaves no file behind, and dies with its process."""
-    if sys.platform == "win32":
-        import msvcrt
+    with ExitStack() as cleanup:
+        if sys.platform == "win32":
+            import msvcrt
 
-        with (dist_info / "METADATA").open("rb") as file:
+            file = cleanup.enter_context((dist_info / "METADATA").open("rb"))
             file.seek(1 << 30)  # beyond the end, so that readers are not shut out
-            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
-            yield
-    else:
-        import fcntl
+            _wait_for(lambda: msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1), PermissionError)
+        else:
+            import fcntl
 
-        descriptor = os.open(dist_info, os.O_RDONLY)
+            descriptor = os.open(dist_info, os.O_RDONLY)
+            cleanup.callback(os.close, descriptor)
+            flags = fcntl.LOCK_EX | fcntl.LOCK_NB
+            _wait_for(lambda: fcntl.flock(descriptor, flags), BlockingIOError)
+        yield
+
+
+def _wait_for(take_lock: Callable[[], None], busy: type[OSError]) -> None:
+    # Ctrl-C could not end a thread's wait in the system call itself.
+    while True:
         try:
-            # Ctrl-C could not end a thread's wait in flock itself.
-            while True:
-                try:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    time.sleep(0.05)
-            yield
-        finally:
-            os.close(descriptor)
+            return take_lock()
+        except busy:
+            time.sleep(0.05)

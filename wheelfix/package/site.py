@@ -1,11 +1,27 @@
 """A site-packages folder: its projects and their files."""
 
 import os
+import posixpath
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from wheelfix.package.dist_info import rows_of
+from wheelfix import paths
+from wheelfix.errors import InputError
+from wheelfix.package.dist_info import read, rows_of
 from wheelfix.package.metadata import project_of
+
+_BELOW_A_WINDOWS_PREFIX = re.compile(r"Lib|Python\d+(-\w+)?")  # the second is for --user
+_LIBRARY_OUTSIDE = re.compile(rb"^\"?\.\.[/\\].*\.(so|dylib|dll)\b", re.MULTILINE | re.IGNORECASE)
+
+
+def install_path(site: Path, name: str) -> str:
+    """The install path of a file that a RECORD in this site-packages lists."""
+    path = posixpath.normpath(posixpath.join(paths.SITE, name))
+    if paths.in_site(path) or not _BELOW_A_WINDOWS_PREFIX.fullmatch(site.parent.name):
+        return path
+    return posixpath.normpath(posixpath.join("Lib/site-packages", name))
 
 
 class Site:
@@ -24,6 +40,23 @@ class Site:
         for dist_info in self.dist_infos.get(project, ()):
             names.update(rows_of(dist_info))
         return names
+
+    def install_path(self, name: str) -> str:
+        """The install path of a file that one of its RECORDs lists."""
+        return install_path(self.path, name)
+
+    def libraries_outside(self) -> Iterator[str]:
+        """The names of the libraries that its projects have installed elsewhere in the prefix."""
+        for folders in self.dist_infos.values():
+            with suppress(InputError, OSError):  # that project gets a report of its own
+                if _LIBRARY_OUTSIDE.search(read(folders[-1], "RECORD")):
+                    yield from filter(self._is_library_outside, rows_of(folders[-1]))
+
+    def _is_library_outside(self, name: str) -> bool:
+        path = self.install_path(name)
+        if paths.in_site(path) or path.startswith(("/", "../")):
+            return False
+        return paths.looks_like_library(path) and os.path.isfile(self.path / name)
 
     def walk(self) -> Iterator[str]:
         """The name of everything in or below the folder, but for bytecode."""

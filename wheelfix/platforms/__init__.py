@@ -6,8 +6,9 @@ from wheelfix.binary.model import Binary
 from wheelfix.platforms.base import Platform
 from wheelfix.platforms.linux import Linux
 from wheelfix.platforms.macos import MacOS
+from wheelfix.platforms.windows import Windows
 
-_PLATFORMS: tuple[type[Platform], ...] = (MacOS, Linux)
+_PLATFORMS: tuple[type[Platform], ...] = (MacOS, Linux, Windows)
 
 
 def platform_of(
@@ -21,13 +22,3 @@ def platform_of(
         if platform := candidate.from_tags(platform_tags, binaries or {}):
             return platform
     return None
-
-
-def why_no_model(platform_tags: Collection[str], *, has_binaries: bool) -> str:
-    """What goes unexamined in a package that has no platform, or an empty string."""
-    if any(tag.startswith("win") for tag in platform_tags):
-        return "DLLs were not analysed: Windows has no search path in its files to repair."
-    if has_binaries:
-        tags = " and ".join(sorted(platform_tags))
-        return f"Binaries were not analysed: the tag {tags} names no known loader."
-    return ""

@@ -91,6 +91,10 @@ class Platform(ABC):
         """Whether the library comes with a device's driver, so that no wheel may ship it."""
 
     @abstractmethod
+    def is_runtime(self, filename: str) -> bool:
+        """Whether the library is a compiler's runtime that most machines have, but no new one."""
+
+    @abstractmethod
     def is_libpython(self, filename: str) -> bool:
         """Whether the library is Python itself, which only some interpreters have."""
 
@@ -99,6 +103,11 @@ class Platform(ABC):
         """The folder that a person would say the library at `path` lies in."""
 
     # Spelling a repair
+
+    @property
+    @abstractmethod
+    def routes_in_python(self) -> bool:
+        """Whether binaries have no rpaths, so that a package's Python must add each folder."""
 
     @abstractmethod
     def route(self, start: str, folder: str) -> str | None:

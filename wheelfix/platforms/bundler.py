@@ -30,13 +30,28 @@ class Bundler(ABC):
     def search_variable(self) -> str:
         """The environment variable with more folders for it to look in."""
 
+    @property
+    @abstractmethod
+    def sets_tag(self) -> bool:
+        """Whether it has work to do even if there is nothing to copy."""
+
+    @property
+    @abstractmethod
+    def sees_what_is_provided(self) -> bool:
+        """Whether it leaves out the wheel's and the system's libraries without being told."""
+
     @abstractmethod
     def places(self, filename: str, named: Sequence[str]) -> list[str]:
         """Where it looks for a library, in order. `named` are the paths that the binaries give."""
 
     @abstractmethod
-    def command(self, excluded: Sequence[Exclusion], options: Options) -> list[str]:
-        """What follows `python -m`, to copy every external library but the `excluded`."""
+    def command(
+        self, excluded: Sequence[Exclusion], namespaces: Sequence[str], options: Options
+    ) -> list[str]:
+        """What follows `python -m`, to copy every external library but the `excluded`.
+
+        `namespaces` are the packages that other distributions install into too.
+        """
 
     @abstractmethod
     def tool_folders(self) -> list[Path]:
@@ -49,6 +64,10 @@ class Bundler(ABC):
     @abstractmethod
     def keeps_fingerprints(self, options: Options) -> bool:
         """Whether its edits can be held to the fingerprints that wheelfix holds its own to."""
+
+    def is_own_change(self, before: bytes, after: bytes) -> bool:
+        """Whether a Python file has changed only as this bundler changes them."""
+        return False
 
     @abstractmethod
     def check_output(self, file: str, content: Blob) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
@@ -16,7 +17,11 @@ from wheelfix.resolve.graph import Binding, Load
 from wheelfix.resolve.layouts import NEVER_PACKAGES, WELL_KNOWN
 from wheelfix.resolve.tree import Node, Origin
 
+if TYPE_CHECKING:
+    from wheelfix.resolve.dll_routes import DllRoutes
+
 _BY_LAYOUT = "a well-known layout"
+_BY_PYTHON = "the package's Python leads there"
 
 Evidence = dict[str, str]  # for each folder, why one library may lie there
 
@@ -29,12 +34,13 @@ class Assumptions:
     metadata: Metadata
     platform: Platform
     known_folders: Collection[str]  # their content was seen, so there is nothing to assume
+    dll_routes: "DllRoutes | None"
 
     def for_names(self, unprovided: Collection[str]) -> Iterator[Node]:
         """A sibling's file for each of the `unprovided` names that there is evidence for."""
         evidence: defaultdict[str, Evidence] = defaultdict(dict)
         for node, binary, need in self._needs():
-            name = paths.basename(need.name)
+            name = paths.name_key(paths.basename(need.name))
             if name in unprovided:
                 evidence[name] |= siblings.pointed_at(self.platform, node, binary, need)
 
@@ -46,6 +52,10 @@ class Assumptions:
                 in_use.update(folders)
 
         for name in sorted(unprovided):
+            if self.dll_routes:
+                evidence[name] |= dict.fromkeys(sorted(in_use), _BY_LAYOUT)
+                for folder in self.dll_routes.into_other_packages(name):
+                    evidence[name].setdefault(folder, _BY_PYTHON)
             folders = self._well_known_folders(name, evidence[name], in_use)
             for folder in folders or self._likeliest_folders(name, evidence[name]):
                 if not siblings.is_common(name) or self._is_reached_by_all(folder, name):

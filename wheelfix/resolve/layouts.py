@@ -26,10 +26,14 @@ _FOLDERS = (
             "libc10.*", "libc10_*", "libtorch.*", "libtorch_cpu.*", "libtorch_cuda*",
             "libtorch_hip.*", "libtorch_xpu*", "libtorch_python.*", "libtorch_global_deps.*",
             "libtorch_nvshmem.*", "libcaffe2_nvrtc.*",
+            "c10.dll", "c10_*.dll", "torch.dll", "torch_cpu.dll", "torch_cuda*.dll",
+            "torch_hip.dll", "torch_xpu*.dll", "torch_python.dll", "caffe2_nvrtc.dll",
         ),
         sometimes=(
             "libshm.*", "libgomp*", "libomp.*", "libiomp5.*", "libamdhip64.*", "libhip*",
             "libroc*", "librccl.*", "libMIOpen.*", "libarm_compute*", "libopenblas*",
+            "shm.dll", "libiomp5md.dll", "cudart64_*", "cublas*64_*", "cudnn*64_*", "cufft*64_*",
+            "curand64_*", "cusolver*64_*", "cusparse64_*", "nvrtc*64_*", "nvjitlink_*",
         ),
     ),
     Layout(

@@ -11,8 +11,9 @@ from wheelfix.binary.model import Binary, BinaryId, Edit
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve import search
 from wheelfix.resolve.graph import Binding, Load
+from wheelfix.resolve.python import PackagePython
+from wheelfix.resolve.search import Search
 from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Node, Tree
 
@@ -27,12 +28,18 @@ class Resolution:
     options: Options
     edits: Mapping[BinaryId, Edit]  # those that it takes as made
     native: Sequence[Node]  # the package's files that the platform can run
-    tree: Tree
+    python: PackagePython
+    search: Search
     loads: Sequence[Load]
+
+    @property
+    def tree(self) -> Tree:
+        """Every file that a loader could come across."""
+        return self.search.tree
 
     def load(self, root: Node, arch: str) -> Load:
         """Load any native file on its own, as if it were an entry point."""
-        return search.load(root, arch, self.tree, self.platform.loader, self.options.exclude)
+        return self.search.load(root, arch)
 
     def binaries(self) -> Iterator[tuple[Node, Binary]]:
         """Every binary of the native files."""
@@ -71,6 +78,15 @@ class Resolution:
             if path := self.platform.loader.expand(rpath, node.folder):
                 folders[rpath] = paths.normalise(path)
         return folders
+
+    def has_rpath(self, node: Node, binary: Binary, rpath: str) -> bool:
+        """Whether the binary has an rpath, or the package's Python adds that folder for it."""
+        routes = self.search.dll_routes
+        if routes is None:
+            return rpath in binary.rpaths
+        wanted = paths.normalise(self.platform.loader.expand(rpath, node.folder) or rpath)
+        roots = (load.root for load in self.loads_of[node])
+        return all(wanted in routes.added_before(root, self.tree) for root in roots)
 
     def requested_rpaths(self, node: Node) -> list[str]:
         """The rpaths that `--add-rpath` gives this file."""

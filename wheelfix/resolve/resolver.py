@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, BinaryId, Edit, Kind
@@ -9,10 +10,11 @@ from wheelfix.options import Options
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve import search
 from wheelfix.resolve.assumptions import Assumptions
 from wheelfix.resolve.graph import Load
+from wheelfix.resolve.python import PackagePython
 from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.search import Search
 from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Node, Origin, Tree
 
@@ -20,38 +22,59 @@ Edits = Mapping[BinaryId, Edit]
 
 
 def resolve(
+    contents: Contents, surroundings: Surroundings, platform: Platform, options: Options
+) -> Resolution:
+    """Bind every need."""
+    return _resolve(contents, surroundings, platform, options, PackagePython(contents), {})
+
+
+def after_edits(before: Resolution, edits: Edits) -> Resolution:
+    """The same package as it would resolve once these edits were made."""
+    return _resolve(
+        before.contents, before.surroundings, before.platform, before.options, before.python, edits
+    )
+
+
+def _resolve(
     contents: Contents,
     surroundings: Surroundings,
     platform: Platform,
     options: Options,
-    edits: Edits | None = None,
+    python: PackagePython,
+    edits: Edits,
 ) -> Resolution:
-    """Bind every need. With `edits`, the result is the package as it would be after them."""
-    own = [_own_node(file, contents, platform, edits or {}) for file in contents.loader_files]
+    own = [_own_node(file, contents, platform, edits) for file in contents.loader_files]
     native = [node for node in own if node.binaries]
     seen = [*own, *surroundings.nodes]
     archs = _archs_to_load(native, platform)
     known_folders = contents.folders | surroundings.folders
+    dll_routes = None
+    if platform.routes_in_python:
+        from wheelfix.resolve.dll_routes import DllRoutes
+
+        dll_routes = DllRoutes(contents, python, surroundings.folders, edits)
 
     def resolved_with(assumed: Sequence[Node]) -> Resolution:
         tree = Tree([*seen, *assumed], known_folders)
+        search = Search(tree, platform.loader, options.exclude, dll_routes)
         loads: list[Load] = []
         for arch in archs:
-            loads += _load_entry_points(native, arch, tree, platform, options)
+            loads += _load_entry_points(native, arch, search)
         return Resolution(
             contents=contents,
             surroundings=surroundings,
             platform=platform,
             options=options,
-            edits=edits or {},
+            edits=edits,
             native=native,
-            tree=tree,
+            python=python,
+            search=search,
             loads=loads,
         )
 
     unprovided = _needed_from_siblings(native, platform, options) - _library_names(seen)
     unprovided -= surroundings.elsewhere.keys() | surroundings.never_assumed
-    assumptions = Assumptions(native, contents.metadata, platform, known_folders)
+    assumptions = Assumptions(native, contents.metadata, platform, known_folders, dll_routes)
     assumed = [*assumptions.for_names(unprovided), *assumptions.for_paths()]
     resolution = resolved_with(assumed)
 
@@ -61,16 +84,13 @@ def resolve(
     return resolution
 
 
-def after_edits(before: Resolution, edits: Edits) -> Resolution:
-    """The same package as it would resolve once these edits were made to its files."""
-    return resolve(before.contents, before.surroundings, before.platform, before.options, edits)
-
-
 def _own_node(file: File, contents: Contents, platform: Platform, edits: Edits) -> Node:
     binaries = []
     for binary in contents.binaries.get(file.name, ()):
         if edit := edits.get(BinaryId(file.name, binary.arch)):
             binary = binary.edited(edit)
+        if forwarded := contents.forwarded_needs.get(file.name):
+            binary = replace(binary, needs=tuple(dict.fromkeys([*binary.needs, *forwarded])))
         binaries.append(binary)
     linkable_as = None
     if file.name not in contents.malformed:
@@ -97,7 +117,7 @@ def _archs_to_load(native: Sequence[Node], platform: Platform) -> list[str]:
 
 
 def _library_names(nodes: Sequence[Node]) -> set[str]:
-    return {node.filename for node in nodes if node.linkable_as != frozenset()}
+    return {paths.name_key(node.filename) for node in nodes if node.linkable_as != frozenset()}
 
 
 def _needed_from_siblings(native: Sequence[Node], platform: Platform, options: Options) -> set[str]:
@@ -107,7 +127,7 @@ def _needed_from_siblings(native: Sequence[Node], platform: Platform, options: O
         for binary in node.binaries:
             for need in binary.needs:
                 if not platform.loader.is_system(need, binary):
-                    names.add(paths.basename(need.name))
+                    names.add(paths.name_key(paths.basename(need.name)))
     wanted = set()
     for name in names:
         is_provided = platform.system_name(name) or platform.is_libpython(name)
@@ -116,9 +136,7 @@ def _needed_from_siblings(native: Sequence[Node], platform: Platform, options: O
     return wanted
 
 
-def _load_entry_points(
-    native: Sequence[Node], arch: str, tree: Tree, platform: Platform, options: Options
-) -> Iterator[Load]:
+def _load_entry_points(native: Sequence[Node], arch: str, search: Search) -> Iterator[Load]:
     """Load modules and executables, and then the libraries that those did not reach."""
     binaries: dict[Node, Binary] = {}
     roots = []
@@ -130,7 +148,7 @@ def _load_entry_points(
     unreached = dict(binaries)
     while unreached:
         for root in roots or _needed_by_none(unreached):
-            load = search.load(root, arch, tree, platform.loader, options.exclude)
+            load = search.load(root, arch)
             yield load
             for node in load.nodes:
                 unreached.pop(node, None)
@@ -142,6 +160,6 @@ def _needed_by_none(libraries: Mapping[Node, Binary]) -> list[Node]:
     requesters = defaultdict(set)
     for node, binary in libraries.items():
         for need in binary.needs:
-            requesters[paths.basename(need.name)].add(node)
-    unneeded = [node for node in libraries if requesters[node.filename] <= {node}]
+            requesters[paths.name_key(paths.basename(need.name))].add(node)
+    unneeded = [node for node in libraries if requesters[paths.name_key(node.filename)] <= {node}]
     return unneeded or list(libraries)[:1]

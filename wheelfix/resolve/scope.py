@@ -39,7 +39,7 @@ class Scope:
     def __init__(self, resolution: Resolution, load: Load) -> None:
         self._resolution = resolution
         self._arch = load.arch
-        self._loaded = {node.filename: node for node in load.nodes}
+        self._loaded = {paths.name_key(node.filename): node for node in load.nodes}
         self._bindings = {(each.requester, each.need.name): each for each in load.bindings}
         self._libraries: dict[Node, Library | None] = {}
 
@@ -94,7 +94,7 @@ class Scope:
         if binding := self._bindings.get((requester.node, need.name)):
             return [binding.provider] if binding.provider else []
         # A sibling's own routes are its business: any file of that name will do.
-        filename = paths.basename(need.name)
+        filename = paths.name_key(paths.basename(need.name))
         if filename in self._loaded:
             return [self._loaded[filename]]
         if self._is_system(requester, need):

@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Kind, Need
@@ -10,6 +11,9 @@ from wheelfix.platforms import places
 from wheelfix.platforms.loader import Loader
 from wheelfix.resolve.graph import Attempt, Binding, Load, Rpath, State
 from wheelfix.resolve.tree import Node, Tree
+
+if TYPE_CHECKING:
+    from wheelfix.resolve.dll_routes import DllRoutes
 
 Rpaths = tuple[Rpath, ...]
 
@@ -20,34 +24,71 @@ class _Place(NamedTuple):
     is_known: bool  # the tree can answer for it
 
 
-def load(root: Node, arch: str, tree: Tree, loader: Loader, exclude: Sequence[str]) -> Load:
-    """Load `root` by its full path into a fresh process, carrying on past any miss."""
-    binary = root.binary(arch)
-    assert binary is not None
-    bindings = _Process(root, arch, tree, loader, exclude).run()
-    providers = (binding.provider for binding in bindings if binding.provider)
-    return Load(root, arch, binary, tuple(bindings), tuple(dict.fromkeys([root, *providers])))
+@dataclass(frozen=True)
+class Search:
+    """Loads files into fresh processes, on one imagined machine."""
+
+    tree: Tree
+    loader: Loader
+    exclude: Sequence[str]
+    dll_routes: "DllRoutes | None"  # where the package's Python makes the routes
+
+    def load(self, root: Node, arch: str) -> Load:
+        """Load `root` by its full path, carrying on past any miss."""
+        if self.dll_routes is None:
+            return _Process(self, root, arch).run(())
+        alone = _Process(self, root, arch).run(_own_folder(root))
+        # Following the Python is costly, and matters only if it could lead to another file.
+        unmet = (binding for binding in alone.bindings if self._is_open(binding))
+        if not any(self.tree.by_filename[binding.filename] for binding in unmet):
+            return alone
+
+        routes = self.dll_routes.before(root, self.tree)
+        process = _Process(self, root, arch)
+        for node in routes.preloaded:
+            process.preload(node, (*_own_folder(node), *routes.folders))
+        return process.run((*_own_folder(root), *routes.folders))
+
+    def _is_open(self, binding: Binding) -> bool:
+        return not binding.provider and not self.loader.is_built_in(binding.need, binding.binary)
+
+
+def _own_folder(root: Node) -> Rpaths:
+    return (Rpath("the entry point's folder", root, root.folder or "."),)
 
 
 class _Process:
-    def __init__(
-        self, root: Node, arch: str, tree: Tree, loader: Loader, exclude: Sequence[str]
-    ) -> None:
+    def __init__(self, search: Search, root: Node, arch: str) -> None:
         self._root = root
         self._arch = arch
         self._program_folder = None
         if any(binary.kind is Kind.EXECUTABLE for binary in root.binaries):
             self._program_folder = root.folder
-        self._tree = tree
-        self._loader = loader
-        self._exclude = exclude
+        self._tree = search.tree
+        self._loader = search.loader
+        self._exclude = search.exclude
         self._loaded: dict[str, Node] = {}  # by the names that they answer to
         self._served: dict[str, State] = {}  # the names that the user's system has answered
 
-    def run(self) -> list[Binding]:
+    def preload(self, node: Node, inherited: Rpaths) -> None:
+        """Open another file first. What it brings in then answers to its name."""
+        if paths.name_key(node.filename) not in self._loaded:
+            self._remember(node, Need(node.filename))
+            self._follow(node, inherited)
+
+    def run(self, inherited: Rpaths) -> Load:
+        root = self._root
+        binary = root.binary(self._arch)
+        assert binary is not None
+        self._remember(root, None)
+        bindings = self._follow(root, inherited)
+        providers = (binding.provider for binding in bindings if binding.provider)
+        nodes = tuple(dict.fromkeys([root, *providers]))
+        return Load(root, self._arch, binary, tuple(bindings), nodes)
+
+    def _follow(self, first: Node, inherited: Rpaths) -> list[Binding]:
         bindings: list[Binding] = []
-        self._remember(self._root, None)
-        queue: deque[tuple[Node, Rpaths]] = deque([(self._root, ())])
+        queue = deque([(first, inherited)])
         visited = set()
         while queue:
             node, inherited = queue.popleft()
@@ -82,9 +123,10 @@ class _Process:
         missing = Binding(requester, binary, need, State.MISSING)
         if self._loader.is_built_in(need, binary):
             return missing._replace(state=State.SYSTEM)
-        if need.name in self._served:
-            return missing._replace(state=self._served[need.name])
-        if loaded := self._loaded.get(need.name):
+        key = paths.name_key(need.name)
+        if key in self._served:
+            return missing._replace(state=self._served[key])
+        if loaded := self._loaded.get(key):
             return Binding(requester, binary, need, State.FOUND, loaded, reused=True)
 
         attempts = []
@@ -96,7 +138,7 @@ class _Process:
                     state=State.FOUND,
                     provider=found,
                     rpath=place.rpath,
-                    differs_in_case=self._loader.ignores_case and not self._tree.find(place.path),
+                    differs_in_case=self._loader.ignores_case and _differ(place.path, found.path),
                 )
             failure = _failure(place, found, binary)
             attempts.append(Attempt(place.path, place.rpath, failure, place.is_known))
@@ -109,7 +151,7 @@ class _Process:
             return None
         if found := self._tree.find(place.path, ignore_case=self._loader.ignores_case):
             return found
-        if place.rpath and paths.basename(place.path) in self._tree.by_filename:
+        if place.rpath and self._tree.by_filename[paths.basename(place.path)]:
             for path in self._loader.tuned_builds(place.path):
                 if found := self._tree.find(path):
                     return found
@@ -124,12 +166,12 @@ class _Process:
         elif paths.matches_any(missing.filename, self._exclude):
             state = State.EXCLUDED
         if state is not State.MISSING and self._loader.remembers_system_libraries:
-            self._served[missing.need.name] = state
+            self._served[paths.name_key(missing.need.name)] = state
         return missing._replace(state=state, attempts=tuple(attempts))
 
     def _falls_back(self, missing: Binding) -> bool:
         # Where a package has the library, the system's namesake is the wrong one to get.
-        if self._tree.by_filename.get(missing.filename):
+        if self._tree.by_filename[missing.filename]:
             return False
         return self._loader.falls_back_to_system(missing.need, missing.binary)
 
@@ -150,6 +192,10 @@ class _Process:
         soname = binary.soname if binary else ""
         for name in filter(None, self._loader.answers_to(soname, need)):
             self._loaded.setdefault(name, node)
+
+
+def _differ(tried: str, found: str) -> bool:
+    return paths.name_key(paths.normalise(tried)) != paths.name_key(found)
 
 
 def _distinct(rpaths: Rpaths) -> Rpaths:

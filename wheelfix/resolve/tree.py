@@ -1,7 +1,6 @@
 """The part of the file system that a loader would see once the package is installed."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Protocol
@@ -81,19 +80,33 @@ class Node:
         return self.path == other.path or (bool(self.hash) and self.hash == other.hash)
 
 
+class NodesByName:
+    """Files by a name that several may have, compared as their loader does."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, list[Node]] = {}
+
+    def __getitem__(self, name: str) -> Sequence[Node]:
+        return self._nodes.get(paths.name_key(name), ())
+
+    def add(self, name: str, node: Node) -> None:
+        """List one more file under a name."""
+        self._nodes.setdefault(paths.name_key(name), []).append(node)
+
+
 class Tree:
     """Files by their install paths."""
 
     def __init__(self, nodes: Iterable[Node], folders: frozenset[str]) -> None:
         """Of two nodes with one path, the first counts. `folders` includes their ancestors."""
         self.nodes: dict[str, Node] = {}
-        self.by_filename: defaultdict[str, list[Node]] = defaultdict(list)
-        self.by_soname: defaultdict[str, list[Node]] = defaultdict(list)
+        self.by_filename = NodesByName()
+        self.by_soname = NodesByName()
         for node in nodes:
             if self.nodes.setdefault(node.path, node) is node:
-                self.by_filename[node.filename].append(node)
+                self.by_filename.add(node.filename, node)
                 for soname in node.sonames:
-                    self.by_soname[soname].append(node)
+                    self.by_soname.add(soname, node)
         self._by_folded_path = {path.casefold(): node for path, node in self.nodes.items()}
         known = [paths.SITE, *(node.folder for node in self.nodes.values())]
         self.folders = folders | paths.with_ancestors(known)

@@ -13,6 +13,8 @@ from wheelfix.rules import (
     modes,
     needs,
     rpaths,
+    runtimes,
+    standard_search,
     suffixes,
     swallowed,
     symbols,
@@ -27,6 +29,7 @@ LOAD_RULES: tuple[LoadRule, ...] = (
     rpaths.check,
     flaws.check,
     companions.check,
+    standard_search.check,
 )
 
 # These see it only when the others have no edit left to ask for: they cost more, or never edit.
@@ -36,6 +39,7 @@ LATE_RULES: tuple[LoadRule, ...] = (
     suffixes.check,
     copies.check,
     luck.check,
+    runtimes.check,
     foreign.check,
 )
 

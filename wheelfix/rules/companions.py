@@ -16,11 +16,14 @@ from wheelfix.rules.providers import distance
 def check(resolution: Resolution) -> Iterator[Fault]:
     """A warning for each that cannot reach its companion, with a route if that is seen."""
     for node, binary in resolution.binaries():
-        names = known_libraries.companions_of(
-            resolution.platform.bundler.original_name(node.filename)
-        )
+        names = opened_by(resolution, node)
         if names and not any(paths.matches_any(name, resolution.options.exclude) for name in names):
             yield from _check_opener(resolution, node, binary, names)
+
+
+def opened_by(resolution: Resolution, node: Node) -> list[str]:
+    """The files of which a library has to find one at run time."""
+    return known_libraries.companions_of(resolution.platform.bundler.original_name(node.filename))
 
 
 def _check_opener(
@@ -28,7 +31,7 @@ def _check_opener(
 ) -> Iterator[Fault]:
     seen: list[Node] = []
     for name in names:
-        seen += resolution.tree.by_filename.get(name, [])
+        seen += resolution.tree.by_filename[name]
         seen += resolution.surroundings.lookup(name)
     searched = {node.folder, *resolution.rpath_folders(node, binary).values()}
     if any(companion.folder in searched for companion in seen):

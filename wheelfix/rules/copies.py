@@ -47,7 +47,7 @@ def _copies_that_meet(loads: Sequence[Load]) -> Iterator[tuple[str, set[Node]]]:
     # Under different names they are flattened links, which one program can well load together.
     libraries = [load for load in loads if load.binary.kind is not Kind.EXECUTABLE]
     for name, nodes in _files_by_library(libraries).items():
-        if len({node.filename for node in nodes}) > 1:
+        if len({paths.name_key(node.filename) for node in nodes}) > 1:
             yield name, nodes
 
 
@@ -58,7 +58,7 @@ def _files_by_library(loads: Iterable[Load]) -> dict[str, set[Node]]:
         for node in load.nodes[1:]:
             binary = node.binary(load.arch)
             if binary and binary.soname:
-                copies[paths.basename(binary.soname)].add(node)
+                copies[paths.name_key(paths.basename(binary.soname))].add(node)
             else:
-                copies[node.filename].add(node)
+                copies[paths.name_key(node.filename)].add(node)
     return copies

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wheelfix import paths, platforms
+from wheelfix import paths
 from wheelfix.codes import Code
 from wheelfix.findings import listing
 from wheelfix.package.contents import Contents
@@ -23,7 +23,7 @@ def check(resolution: Resolution) -> Iterator[Fault]:
         if name not in unusable:
             yield _not_analysed(name, f"It starts like a binary, but {reason}.")
     for name, binaries in contents.binaries.items():
-        if name in unusable:
+        if name in unusable or all(binary.travels_as_data for binary in binaries):
             continue
         systems = [platform.other_system(binary) for binary in binaries]
         archs = {binary.machine.arch for binary in binaries}
@@ -62,8 +62,9 @@ def _unusable_modules(resolution: Resolution) -> dict[str, str]:
 
 def without_platform(contents: Contents) -> Iterator[Fault]:
     """A note on what goes unexamined where there is no model of the package's loader."""
-    tags = contents.metadata.platform_tags
-    if message := platforms.why_no_model(tags, has_binaries=bool(contents.binaries)):
+    if not all(binary.travels_as_data for _, binary in contents.each_binary()):
+        tags = listing(sorted(contents.metadata.platform_tags))
+        message = f"Binaries were not analysed: the tag {tags} names no known loader."
         yield _not_analysed("", message)
 
 

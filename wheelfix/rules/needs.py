@@ -74,7 +74,7 @@ def _from_the_system(resolution: Resolution, miss: Binding) -> Fault | None:
 
 
 def _in_another_site(resolution: Resolution, miss: Binding) -> Fault | None:
-    place = resolution.surroundings.elsewhere.get(miss.filename)
+    place = resolution.surroundings.elsewhere.get(paths.name_key(miss.filename))
     if place is None:
         return None
     finding = Code.SIBLING_ELSEWHERE.finding(

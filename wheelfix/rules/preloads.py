@@ -46,7 +46,7 @@ class Preloads:
                 else:
                     needs = {need.name for need in binary.needs}
                     lacking = {each for each in needs if paths.basename(each) in finding.subjects}
-                    step = self._answering(prelude, binary.arch, lacking)
+                    step = self._answering(prelude, binary.arch, set(map(paths.name_key, lacking)))
                 if step is None:
                     return None
         return step
@@ -110,7 +110,8 @@ class Preloads:
             if node is None or node.binary(arch) is None:
                 continue
             load = self.resolution.load(node, arch)
-            if any(each.is_fatal and each.need.name not in names for each in load.bindings):
+            lacking = (each.need.name for each in load.bindings if each.is_fatal)
+            if not names.issuperset(map(paths.name_key, lacking)):
                 return
             names.update(answers_to(load.binary.soname, None))
             for binding in load.bindings:

@@ -158,7 +158,8 @@ class Roles:
 
 
 def _is_named_like_a_product(path: str) -> bool:
-    return paths.basename(path).startswith("lib") or ".framework/" in path
+    name = paths.name_key(paths.basename(path))
+    return name.startswith("lib") or name.endswith(".dll") or ".framework/" in path
 
 
 def _variant_of(path: str) -> str:

@@ -56,6 +56,9 @@ class _Router:
         """Why no route to the provider can be made, if none can."""
         need, provider = wanted
         where = paths.display(provider.path)
+        platform = self.resolution.platform
+        if platform.routes_in_python:
+            return self._flags_in_the_way(wanted)
         if provider.scheme != self.node.scheme:
             message = (
                 f"It needs {where}, and the way from the {self.node.scheme} scheme to the "
@@ -65,19 +68,29 @@ class _Router:
             if self.node.scheme == "scripts" and self.binary.kind is Kind.EXECUTABLE:
                 advice += " --bundle moves a program into site-packages, behind a launcher."
             return self._finding(Code.CROSS_SCHEME, severity_of([need]), [wanted], message, advice)
-        if self.resolution.platform.route(self.node.folder, provider.folder) is None:
+        if platform.route(self.node.folder, provider.folder) is None:
             message = f"It needs {where}, whose folder cannot be spelt in a search path."
             advice = "Rename the folder so that it has no colon or dollar sign."
             return self._finding(Code.UNREACHABLE_LIBRARY, "error", [wanted], message, advice)
         return None
 
+    def _flags_in_the_way(self, wanted: Wanted) -> Finding | None:
+        if self.resolution.platform.loader.shares_rpaths(self.binary):
+            return None
+        message = (
+            f"It needs {paths.display(wanted.provider.path)}, but its DependentLoadFlags keep the "
+            "loader from looking there."
+        )
+        advice = "Link it without /DEPENDENTLOADFLAG, or load that DLL first."
+        return self._finding(Code.UNREACHABLE_LIBRARY, "error", [wanted], message, advice)
+
     def search_folder(self, wanted: Wanted) -> str | None:
         """The folder in which a search finds the provider under the needed name, if any."""
         name = self.resolution.platform.loader.searched_name(wanted.need)
         path = wanted.provider.path
-        if name is None or not f"/{path}".endswith(f"/{name}"):
+        if name is None or not paths.name_key(f"/{path}").endswith(paths.name_key(f"/{name}")):
             return None
-        return path.removesuffix(name).removesuffix("/")
+        return path[: -len(name)].removesuffix("/")
 
     def add_rpath(self, folder: str, group: Sequence[Wanted]) -> Fault:
         """The fault that an rpath to `folder` mends, for all the needs that it serves."""
@@ -124,6 +137,8 @@ class _Router:
                 f"but its search path is misspelt: {paths.display(absent[-1])} does not exist; "
                 f"the library is in {where}"
             )
+        elif self.resolution.platform.routes_in_python:
+            cause = f"which the package ships in {where}, but nothing adds that folder first"
         else:
             cause = f"which the package ships in {where}, but no rpath leads there"
         severity = severity_of(each.need for each in group)

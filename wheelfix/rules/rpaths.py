@@ -27,7 +27,8 @@ def check(resolution: Resolution) -> Iterator[Fault]:
 def requested(resolution: Resolution) -> Iterator[Fault]:
     """The rpaths that `--add-rpath` names and a binary lacks, and the globs that match nothing."""
     for node, binary in resolution.binaries():
-        absent = [each for each in resolution.requested_rpaths(node) if each not in binary.rpaths]
+        wanted = resolution.requested_rpaths(node)
+        absent = [each for each in wanted if not resolution.has_rpath(node, binary, each)]
         if absent:
             message = f"It lacks {listing(absent)}, which --add-rpath asks for."
             finding = Code.REQUESTED_PATH.finding("error", node.name, message, subjects=absent)

@@ -6,11 +6,9 @@ from dataclasses import replace
 from wheelfix import paths
 from wheelfix.findings import Finding
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.rules import python
 from wheelfix.rules.links import Links
 from wheelfix.rules.preloads import Preloads
 from wheelfix.rules.roles import Roles
-from wheelfix.source.startup import Startup
 
 
 class Scales:
@@ -34,11 +32,10 @@ class Scales:
                 failing.add(path)
             if finding.severity == "error" or self._is_module(before, finding.file):
                 faulty.add(path)
-        files = python.files_of(contents)
+        files = before.python.files
         self._faulty = faulty
         self._roles = Roles(contents, files, self._links, faulty=faulty, failing=failing)
-        startup = Startup(files, contents.metadata.platform_tags)
-        self._preloads = Preloads(before, self._roles, startup)
+        self._preloads = Preloads(before, self._roles, before.python.startup)
 
     @staticmethod
     def _is_module(resolution: Resolution, name: str) -> bool:

@@ -20,6 +20,8 @@ def pins(before: Resolution, after: Resolution) -> Iterator[Fault]:
 
 
 def _pin(platform: Platform, old: Binding, new: Binding) -> Edit | None:
+    if platform.routes_in_python:
+        return None  # added folders are searched in no promised order
     was_isolated = not platform.loader.shares_rpaths(old.binary)
     if was_isolated and platform.loader.shares_rpaths(new.binary):
         return Edit(stay_isolated=True)
@@ -50,6 +52,8 @@ def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Bin
                 continue
             if old.provider:
                 has_moved = new.provider is None or not old.provider.is_same_as(new.provider)
+            elif before.platform.is_runtime(old.filename):
+                has_moved = False  # a folder that has a runtime means its DLLs to use that one
             else:
                 # A load that failed never got as far as using the system's library.
                 has_moved = new.state is not old.state and succeeded

@@ -63,6 +63,15 @@ def _tables_of(libraries: Sequence[Library] | None) -> list[SymbolTable] | None:
     return [library.symbols for library in libraries]
 
 
+def _is_forwarded_in_vain(symbol: Import, definer: SymbolTable, scope: Scope) -> bool:
+    """Whether the library passes the symbol on from another, which is seen and lacks it."""
+    target = definer.forwarders.get(symbol.name)
+    if target is None:
+        return False
+    sources = scope.named(scope.libraries[scope.tables.index(definer)], target.library)
+    return sources is not None and not any(each.symbols.provides(target) for each in sources)
+
+
 class _Judge:
     """Remembers where each binary's imports were found, since many loads share their libraries."""
 
@@ -92,6 +101,8 @@ class _Judge:
             if not named and scope.unseen:
                 is_luck_of_this_load = True
             elif definer := loader.find_definer(symbol, named, scope.tables):
+                if _is_forwarded_in_vain(symbol, definer, scope):
+                    undefined.append(symbol)
                 definers.add(definer)
                 is_luck_of_this_load |= bool(named) and definer not in named
             elif not named and self._platform.system_may_define(

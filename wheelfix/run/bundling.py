@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from wheelfix import paths
 from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.blob import MemoryBlob
 from wheelfix.bundle import (
@@ -66,16 +67,23 @@ class Bundling:
             plan = replace(plan, binary_edits=build_machine.sparing_build_paths(plan.binary_edits))
 
         assert plan.before is not None
+        assert plan.after is not None
         assert isinstance(self._job.survey, BuildMachineSurvey)
         siblings_files = functools.partial(self._job.survey.siblings_files, plan.contents)
-        outside = externals.sort(after_edits(plan.before, plan.binary_edits), siblings_files)
+        mended = plan.after
+        if plan.binary_edits:
+            mended = after_edits(plan.before, plan.binary_edits)
+        outside = externals.sort(mended, siblings_files)
         findings = [*_with_promises(plan, outside.absent), *self._ignored]
-        return replace(plan, findings=findings, is_bundled=True), outside
+        has_work = bool(outside.copies) or mended.platform.bundler.sets_tag
+        return replace(plan, findings=findings, is_bundled=has_work), outside
 
     def run(self, plan: Plan, outside: Externals) -> tuple[WritablePackage, Plan]:
         """The wheel to carry on with and its plan, which also has the findings of the first."""
         given = plan.after
         assert given is not None
+        if not plan.is_bundled:
+            return self._wheel, plan
         bundled, second = self._run_bundler(plan, given.platform.bundler, outside)
         notes = list(copies.check(given, second.contents))
 
@@ -119,14 +127,17 @@ class Bundling:
         """What the bundler makes of the first repair, with its files checked."""
         options = self._job.options
         repaired, contents = self._write(plan, "repaired")
-        output = process.run(bundler, repaired.path, outside.excluded, options, self._scratch)
+        routes = plan.after.search.dll_routes if plan.after else None
+        command = bundler.command(
+            outside.excluded, routes.homes.namespaces() if routes else [], options
+        )
+        output = process.run(bundler, command, repaired.path, self._scratch)
         try:
             bundled = self._open(output)
             second = self._analyse(bundled)
         except InputError as error:
             raise RepairError(f"the bundler wrote a damaged wheel: {error}") from None
-        is_exact = bundler.keeps_fingerprints(options)
-        comparison.check_files(contents, second.contents, with_fingerprints=is_exact)
+        comparison.check_files(contents, second.contents, bundler, options)
         return bundled, second
 
     def _with_programs_moved(self, plan: Plan) -> Plan:
@@ -173,7 +184,7 @@ def _with_promises(plan: Plan, absent: Collection[str]) -> list[Finding]:
     variable = plan.before.platform.bundler.search_variable
     findings = []
     for finding in plan.findings:
-        lacking = [name for name in finding.subjects if name in absent]
+        lacking = [name for name in finding.subjects if paths.name_key(name) in absent]
         if finding not in plan.external:
             findings.append(finding)
         elif lacking:

@@ -8,7 +8,8 @@ from wheelfix.codes import Code
 from wheelfix.findings import Finding
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
-from wheelfix.rules import ignores
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.rules import companions, ignores
 from wheelfix.run.baseline import Baseline, Known
 
 
@@ -25,7 +26,6 @@ class Gate:
 
     def judge(self, contents: Contents, findings: Iterable[Finding]) -> list[Finding]:
         """The same findings, with those that are accepted marked as such."""
-        self._needed_names |= contents.needed_names
         known = self._known(contents)
         judged = []
         for finding in findings:
@@ -45,6 +45,12 @@ class Gate:
         if known := self._known(contents):
             return known.gone(findings)
         return []
+
+    def note_needs(self, resolution: Resolution) -> None:
+        """Remember the libraries that a package asks for, which an exclude could be meant for."""
+        self._needed_names |= resolution.contents.needed_names
+        for node in resolution.native:
+            self._needed_names.update(companions.opened_by(resolution, node))
 
     def unused_options(self) -> Iterator[Finding]:
         """A note on each ignore and exclude that no package so far has had a use for."""

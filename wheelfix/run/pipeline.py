@@ -17,6 +17,8 @@ from wheelfix.run.plan import Plan, make_plan
 from wheelfix.run.read import read
 from wheelfix.run.verify import verify
 
+_OPEN_ELSEWHERE = (5, 32, 33)  # Windows denies access, or says that the file is in use or locked
+
 
 def _analyse(job: Job, package: Package) -> Plan:
     """The first three steps, which write nothing."""
@@ -28,6 +30,7 @@ def _analyse(job: Job, package: Package) -> Plan:
     if platform := platform_of(contents.metadata.platform_tags, contents.binaries):
         surroundings = job.survey.around(contents, platform)
         resolution = resolve(contents, surroundings, platform, job.options)
+        job.gate.note_needs(resolution)
 
     job.reach("planning")
     return make_plan(contents, resolution, job.options)
@@ -116,6 +119,8 @@ def _failure(error: RepairError | OSError) -> Finding:
     if isinstance(error, OSError):
         message = f"The result could not be written: {error.strerror or error}."
         advice = "Check the free space and the permissions."
+        if getattr(error, "winerror", None) in _OPEN_ELSEWHERE:
+            advice = "Another program may have the file open. Close that, and try again."
     elif isinstance(error, VerificationError):
         message = f"The result failed verification: {str(error).removesuffix('.')}."
         advice = "Please report this, with the wheel."

@@ -59,14 +59,20 @@ def make_plan(contents: Contents, resolution: Resolution | None, options: Option
     if resolution is not None and mended is not None:
         faults = consequence.weigh(faults, resolution, mended)
 
-    source_edits, new_files, new_executables = {}, {}, set()
+    written, new_executables = {}, set()
     for change in filter(None, (fault.file_change for fault in faults)):
         if change.make_executable:
             new_executables.add(change.name)
-        if change.content is not None and change.name in contents.by_name:
-            source_edits[change.name] = change.content
-        elif change.content is not None:
-            new_files[change.name] = change.content
+        if change.content is not None:
+            written[change.name] = change.content
+    if binary_edits and mended and (routes := mended.search.dll_routes):
+        from wheelfix.run import blocks
+
+        written |= blocks.new_sources(routes, mended.python, written)
+        faults = blocks.described(faults, routes, mended.python)
+        binary_edits = {}
+    source_edits = {name: data for name, data in written.items() if name in contents.by_name}
+    new_files = {name: data for name, data in written.items() if name not in contents.by_name}
 
     findings = [fault.finding for fault in faults]
     removals = _stale_bytecode(contents, source_edits)

@@ -95,10 +95,7 @@ class Planner:
     def _take_for(self, binary_id: BinaryId, faults: Sequence[Fault]) -> list[Fault]:
         """Accept all of one binary's edits, or return all its faults with the reason."""
         binary = self._original.contents.binary(binary_id)
-        may_replace = self._original.options.replace_signature
-        reason = self._why_not_editable(binary_id.file)
-        reason = reason or binary.why_not_editable(may_replace_signature=may_replace)
-        if reason:
+        if reason := self._objection(binary_id, faults):
             return [fault.left_alone(reason) for fault in faults]
 
         overflows = []
@@ -115,6 +112,16 @@ class Planner:
             return []
         unmended = [fault.left_alone("") for fault in faults]
         return [*unmended, _no_room(binary_id, min(overflows), faults)]
+
+    def _objection(self, binary_id: BinaryId, faults: Sequence[Fault]) -> str:
+        if routes := self._original.search.dll_routes:
+            edit = functools.reduce(Edit.__or__, (fault.edit or Edit() for fault in faults))
+            return routes.why_no_block(binary_id.file, edit)
+        if reason := self._why_not_editable(binary_id.file):
+            return reason
+        may_replace = self._original.options.replace_signature
+        binary = self._original.contents.binary(binary_id)
+        return binary.why_not_editable(may_replace_signature=may_replace)
 
 
 def _faults_in(resolution: Resolution, load_rules: Iterable[rules.LoadRule]) -> list[Fault]:

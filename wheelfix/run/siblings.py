@@ -33,7 +33,8 @@ class Sibling(ABC):
         self._folders = _folders_of(self.libraries)
         self._by_filename: dict[str, list[File]] = {}
         for file in self.libraries:
-            self._by_filename.setdefault(paths.basename(file.path), []).append(file)
+            key = paths.name_key(paths.basename(file.path))
+            self._by_filename.setdefault(key, []).append(file)
         self._nodes: dict[File, Node] = {}
         self._lock = threading.Lock()
 
@@ -44,7 +45,7 @@ class Sibling(ABC):
     def nodes(self, filenames: Collection[str], own_files: Collection[str]) -> list[Node]:
         """Its libraries with these names, leaving out `own_files`. Each header is read once."""
         files: list[File] = []
-        for filename in sorted(self._by_filename.keys() & filenames):
+        for filename in sorted(self._by_filename.keys() & map(paths.name_key, filenames)):
             files += (file for file in self._by_filename[filename] if file.name not in own_files)
         with self._lock:
             if unread := [file for file in files if file not in self._nodes]:
@@ -118,6 +119,8 @@ class SiteSibling(Sibling):
         for name in filter(paths.looks_like_library, site.walk()):
             if (site.path / name).is_file():
                 libraries.append(File(name, f"{paths.SITE}/{name}", "site", 0, "", False))
+        for name in site.libraries_outside():
+            libraries.append(File(name, site.install_path(name), "data", 0, "", False))
         super().__init__(site.path, libraries)
 
     def fits(self, package: Metadata) -> bool:
@@ -141,6 +144,7 @@ class SiteSibling(Sibling):
         return Node(
             path=file.path,
             origin=Origin.SIBLING,
+            scheme=file.scheme,
             linkable_as=linkable_as,
             evidence=str(self.path),
             is_from_environment=True,

@@ -70,11 +70,12 @@ class InstalledSurvey(Survey):
 
     def around(self, contents: Contents, platform: Platform) -> Surroundings:
         near = super().around(contents, platform)
-        near_names = {node.filename for node in near.nodes}
+        near_names = {paths.name_key(node.filename) for node in near.nodes}
         elsewhere: dict[str, str] = {}
         for node in _look_at(self._other_sites, contents).nodes:
-            if node.filename not in near_names:
-                elsewhere.setdefault(node.filename, f"{node.evidence}/{paths.in_site(node.path)}")
+            key = paths.name_key(node.filename)
+            if key not in near_names and node.scheme == "site":
+                elsewhere.setdefault(key, f"{node.evidence}/{paths.in_site(node.path)}")
         absolute_rpaths = (rpath for rpath in contents.rpaths if rpath.startswith("/"))
         return replace(
             near,

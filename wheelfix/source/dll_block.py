@@ -83,6 +83,17 @@ def read_block(source: bytes) -> DllBlock | None:
         return None
 
 
+def without_block(source: bytes) -> bytes:
+    """The file with blank lines for its block, if it has one that `read_block` understands."""
+    if read_block(source) is None:
+        return source
+    text, encoding = decode(source)
+    lines = split_lines(text)
+    place = _marked_lines(lines)
+    lines[place] = ["\n"] * len(lines[place])
+    return "".join(lines).encode(encoding)
+
+
 def add_block(source: bytes, block: DllBlock) -> bytes | None:
     """The file with the block, merged into the one that it has. None if that would not be safe.
 

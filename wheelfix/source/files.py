@@ -71,6 +71,10 @@ class Files:
         inits = [f"{folder}/__init__.py" for folder in self._packages_above(path)]
         return [init for init in inits if init in self.paths]
 
+    def is_in_a_package(self, path: str) -> bool:
+        """Whether importing a file imports its folder first."""
+        return bool(self._packages_above(path))
+
     def absolute_name(self, name: str, level: int, script: str) -> str:
         """The module that `name`, after `level` dots, means in a script."""
         if not level:

@@ -88,7 +88,7 @@ class Startup:
         A step without a path is a route that could not be followed.
         """
         first = {(step.script, step.line) for step in self.before(binary).steps}
-        return [step for step in self._all_routes if (step.script, step.line) not in first]
+        return [step for step in self.all_routes if (step.script, step.line) not in first]
 
     def may_share_symbols(self, binary: str) -> bool:
         """Whether start-up may use RTLD_GLOBAL or `sys.setdlopenflags` before a binary loads."""
@@ -126,7 +126,8 @@ class Startup:
         return step.path in self._scripts_with_routes
 
     @cached_property
-    def _all_routes(self) -> list[Step]:
+    def all_routes(self) -> list[Step]:
+        """Every folder that the package may add and library that it may load, whenever."""
         routes = []
         for script in self._scripts_with_routes:
             tracer = Tracer(self._files, self._platform_tags, most_files=1)

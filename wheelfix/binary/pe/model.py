@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from wheelfix.binary.model import Binary, Edit, Need
+from wheelfix.binary.model import Binary, Edit, Kind
 
 NEVER_EDITED = "wheelfix does not edit Windows binaries"
 
@@ -12,13 +12,16 @@ NEVER_EDITED = "wheelfix does not edit Windows binaries"
 class PeBinary(Binary):
     """A DLL, an extension module or a program.
 
-    It has no rpaths, and no soname: Windows knows a DLL only by the name of its file.
+    It has no rpaths, and its soname is the name of its file: Windows knows a DLL only by that.
     """
 
     format: ClassVar[str] = "PE"
 
-    delayed_needs: tuple[Need, ...] = ()  # loaded at the first call, and by another search
     dependent_load_flags: int = 0  # unless zero, the LOAD_LIBRARY_SEARCH_ flags for its needs
+
+    @property
+    def travels_as_data(self) -> bool:
+        return self.kind is Kind.EXECUTABLE  # such as the launchers in pip and setuptools
 
     def edited(self, edit: Edit) -> "PeBinary":
         return self

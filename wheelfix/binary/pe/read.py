@@ -56,7 +56,7 @@ def describe(pe: PeFile, filename: str) -> PeBinary:
         arch=arch(pe),
         dependent_load_flags=_load_config_field(pe, flags_field),
         kind=Kind.LIBRARY if pe.is_dll else Kind.EXECUTABLE,
-        soname="",
+        soname=filename,
         rpaths=(),
         is_module=pe.is_dll and _is_module(pe, filename),
         needs=tuple(map(Need, imports.libraries(pe))),

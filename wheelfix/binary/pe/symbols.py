@@ -26,5 +26,4 @@ class PeSymbols(SymbolTable):
 
     @cached_property
     def forwarders(self) -> Mapping[str, Import]:
-        """The exports that come from another DLL, which is loaded only if they are imported."""
         return self._export_table.forwarders()

@@ -30,6 +30,7 @@ class Linux(Platform):
 
     bundler = Auditwheel()
     has_modes = True
+    routes_in_python = False
 
     def __init__(
         self,
@@ -127,6 +128,9 @@ class Linux(Platform):
 
     def is_driver(self, filename: str) -> bool:
         return bool(libraries.GPU_DRIVERS.fullmatch(filename))
+
+    def is_runtime(self, filename: str) -> bool:
+        return False
 
     def is_libpython(self, filename: str) -> bool:
         return bool(libraries.LIBPYTHON.fullmatch(filename))

@@ -20,6 +20,8 @@ class Auditwheel(Bundler):
 
     name = "auditwheel"
     search_variable = "LD_LIBRARY_PATH"
+    sets_tag = True
+    sees_what_is_provided = True
 
     def places(self, filename: str, named: Sequence[str]) -> list[str]:
         from auditwheel.lddtree import load_ld_paths  # type: ignore[import-untyped]
@@ -32,7 +34,9 @@ class Auditwheel(Bundler):
             places += (f"{folder}/{filename}" for folder in load_ld_paths(libc)["conf"])
         return places
 
-    def command(self, excluded: Sequence[Exclusion], options: Options) -> list[str]:
+    def command(
+        self, excluded: Sequence[Exclusion], namespaces: Sequence[str], options: Options
+    ) -> list[str]:
         command = ["auditwheel", "repair"]
         literals = [glob.escape(each.filename) for each in excluded]
         for pattern in (*literals, *options.exclude):

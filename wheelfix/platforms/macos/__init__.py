@@ -31,6 +31,7 @@ class MacOS(Platform):
 
     bundler = Delocate()
     has_modes = True
+    routes_in_python = False
 
     def __init__(self, oldest: Mapping[str, Version]) -> None:
         super().__init__(frozenset(oldest), Dyld())
@@ -84,6 +85,9 @@ class MacOS(Platform):
 
     def is_driver(self, filename: str) -> bool:
         return False  # drivers are part of the system
+
+    def is_runtime(self, filename: str) -> bool:
+        return False
 
     def is_libpython(self, filename: str) -> bool:
         return bool(libraries.LIBPYTHON.fullmatch(filename))

@@ -13,6 +13,8 @@ class Delocate(Bundler):
 
     name = "delocate"
     search_variable = "DYLD_LIBRARY_PATH"
+    sets_tag = True
+    sees_what_is_provided = True
 
     def places(self, filename: str, named: Sequence[str]) -> list[str]:
         return [
@@ -22,7 +24,9 @@ class Delocate(Bundler):
             f"/usr/local/lib/{filename}",
         ]
 
-    def command(self, excluded: Sequence[Exclusion], options: Options) -> list[str]:
+    def command(
+        self, excluded: Sequence[Exclusion], namespaces: Sequence[str], options: Options
+    ) -> list[str]:
         command = [
             "delocate.cmd.delocate_wheel",
             # To delocate a sibling's library is missing. The second repair catches what really is.
