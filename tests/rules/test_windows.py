@@ -255,6 +255,22 @@ def test_declared_sibling_that_is_imported_first(build):
     assert check(build(files)).exit_code == 1
 
 
+def test_sibling_that_fills_the_packages_own_folder(build):
+    files = {INIT: "import os, conf\nos.add_dll_directory(conf.x)", MODULE: module("core.dll")}
+    assert check(build(files)).exit_code == 1
+    wheel = build(files, requires=["pkg-core"])
+    assert codes(check(wheel)) == {"assumed-sibling"}
+    sibling = build({"pkg/bin/core.dll": dll()}, name="pkg_core")
+    assert not check(wheel, siblings=[sibling]).findings
+
+
+@pytest.mark.parametrize(("requires", "status"), [([], 1), (["other"], 0)])
+def test_dll_of_a_stranger_in_the_environment_is_not_borrowed(build, tmp_path, requires, status):
+    site = wheels.unpack(build({"other/core.dll": dll()}, name="other"), tmp_path / "site")
+    wheel = build({MODULE: module("core.dll")}, requires=requires)
+    assert repair(wheel, siblings=[site]).exit_code == status
+
+
 def test_choice_between_two_dlls(build, value):
     wheel = build(package(**{"pkg/two/core.dll": dll(value=2)}))
     assert codes(left_alone(wheel, 1)) == {"ambiguous-library"}

@@ -60,16 +60,30 @@ def run(program, *arguments, redist=False, env=None, cwd=None, timeout=300):
     words = [to_windows(each) if isinstance(each, Path) else each for each in (program, *arguments)]
     ours = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
     # Every stream is a pipe: under Wine 8, Python dies at start-up if one is a regular file.
-    return subprocess.run(
+    process = subprocess.Popen(
         [home() / "wine", prefix, *words],
-        input="",
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
+        **dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE),
         env=ours | {"PYTHONIOENCODING": "utf-8"} | (env or {}),
         cwd=cwd or home(),
-        timeout=timeout,
     )
+    with process:
+        streams = _until_it_ends(process, time.monotonic() + timeout)
+    texts = [(data or b"").decode(errors="replace").replace("\r\n", "\n") for data in streams]
+    return subprocess.CompletedProcess(process.args, process.returncode, *texts)
+
+
+def _until_it_ends(process, deadline):
+    """Its output. A service that Wine has started for it may hold the pipes open for longer."""
+    while True:
+        has_ended = process.poll() is not None
+        try:
+            return process.communicate(timeout=0.5)
+        except subprocess.TimeoutExpired as waiting:
+            if has_ended:
+                return waiting.stdout, waiting.stderr
+            if time.monotonic() > deadline:
+                process.kill()
+                raise
 
 
 def python(*arguments, **options):

@@ -53,6 +53,7 @@ class DllRoutes:
     ) -> None:
         self._contents = contents
         self._python = python
+        self._siblings_folders = siblings_folders
         self.homes = BlockHomes(contents, python, siblings_folders)
         self.new_blocks: dict[str, DllBlock] = {}  # by the install path of their file
         for binary_id, edit in edits.items():
@@ -116,7 +117,8 @@ class DllRoutes:
                 added.append(_in_prefix(step.path))
         folders = _rpaths(ADDED, root, added)
         if not is_complete:
-            own = (node for node in tree.nodes.values() if node.origin is Origin.PACKAGE)
+            own = [node for node in tree.nodes.values() if node.origin is Origin.PACKAGE]
+            own += _of_siblings({f"{paths.SITE}/{siblings.top_level(root.path)}"}, tree)
             folders += _rpaths(UNFOLLOWED, root, _folders(own))
         imported = {step.path for step in steps if step.action is Action.IMPORT_OTHER}
         folders += _rpaths(BY_SIBLING, root, _folders(_of_siblings(imported, tree)))
@@ -135,22 +137,26 @@ class DllRoutes:
     def into_other_packages(self, filename: str) -> list[str]:
         """The folders of siblings where the package's Python gives reason to expect a DLL."""
         requires = self._contents.metadata.requires
-        folders = []
-        for action, folder in self._steps_into_site:
-            is_plausible = siblings.is_plausible(f"{folder}/{filename}", requires)
-            if action is Action.ADD_FOLDER or is_plausible:
+        added, imported = self._signs_of_siblings
+        folders = [folder for folder in added if siblings.is_declared(folder, requires)]
+        for folder in imported:
+            if siblings.is_plausible(f"{folder}/{filename}", requires):
                 folders.append(folder)
         return folders
 
     @cached_property
-    def _steps_into_site(self) -> list[tuple[Action, str]]:
-        found = []
+    def _signs_of_siblings(self) -> tuple[list[str], list[str]]:
+        """The folders that start-up adds, and those of the packages that it imports."""
+        added: set[str] = set()
+        imported: set[str] = set()
         for file, _ in self._contents.each_binary():
-            for step in self._python.startup.before(file.path).steps:
-                is_to_a_folder = step.action in (Action.ADD_FOLDER, Action.IMPORT_OTHER)
-                if is_to_a_folder and step.path and paths.in_site(step.path):
-                    found.append((step.action, step.path))
-        return list(dict.fromkeys(found))
+            prelude = self._python.startup.before(file.path)
+            added.update(filter(paths.in_site, prelude.dll_folders))
+            imported.update(f"{paths.SITE}/{name}" for name in prelude.other_packages)
+            package = f"{paths.SITE}/{siblings.top_level(file.path)}"
+            if prelude.has_unfollowed_route and package not in self._siblings_folders:
+                added.add(f"{package}/*")  # an unseen sibling may fill any folder of ours
+        return sorted(added), sorted(imported)
 
     def _scripts_that_may_open(self, library: Node) -> list[str]:
         stem = os.fsencode(paths.library_stem(library.path))

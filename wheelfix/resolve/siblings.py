@@ -98,4 +98,7 @@ def is_private(node: Node) -> bool:
     stem = paths.library_stem(node.path)
     if node.is_from_environment and paths.matches_any(stem, OFTEN_VENDORED):
         return True
+    # So is any DLL in a package's folder: its name says nothing of its version.
+    if node.is_from_environment and node.scheme == "site" and node.path.lower().endswith(".dll"):
+        return True
     return node.folder.endswith((".libs", ".dylibs"))

@@ -24,7 +24,7 @@ def check(resolution: Resolution) -> Iterator[Fault]:
                 continue
             if _is_unconfirmed(resolution, provider):
                 folder = resolution.platform.library_folder(provider.path)
-                unconfirmed[folder].append(provider.filename)
+                unconfirmed[folder].append(binding.filename)
             elif provider.origin is Origin.HOST and places.is_build_path(provider.path):
                 yield _outside_environment(binding, provider)
             elif binding.differs_in_case:
@@ -44,7 +44,7 @@ def _is_unconfirmed(resolution: Resolution, provider: Node) -> bool:
 
 
 def _assumed(resolution: Resolution, folder: str, names: list[str]) -> Fault:
-    message = f"The package looks for {listing(names)} in {paths.display(folder)}, "
+    message = f"The package looks for {listing(names, most=6)} in {paths.display(folder)}, "
     if resolution.surroundings.is_installed:
         message += "and this environment has no such file there."
         advice = "Install the package that provides it."

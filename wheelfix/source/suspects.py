@@ -49,3 +49,11 @@ def named_in_part(source: bytes, libraries: Collection[str]) -> set[str]:
         if len(piece) > 3 and piece in all_stems:
             found.update(path for path, stem in stems.items() if piece in stem)
     return found
+
+
+def may_name_module(source: bytes, path: str) -> bool:
+    """Whether the module's name stands as a word, and not as a part of some other package."""
+    stem = re.escape(paths.library_stem(path))
+    package = re.escape(paths.basename(paths.folder_of(path)))
+    pattern = rf"({package}\.|(?<!\w)(?<!\w\.))(lib)?{stem}(?![A-Za-z0-9])"
+    return re.search(pattern.encode(errors="replace"), source) is not None

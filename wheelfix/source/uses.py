@@ -38,7 +38,10 @@ def find_uses(
     for script, source in files.scripts():
         for path in suspects.loaded_unnamed(script, source, libraries):
             uses[path].append(Use(script, 1))
-        candidates = {path for path, stem in stems.items() if stem in source}
+        candidates = set()
+        for path, stem in stems.items():
+            if stem in source and (path not in modules or suspects.may_name_module(source, path)):
+                candidates.add(path)
         candidates |= suspects.named_in_part(source, libraries)
         if not candidates:
             continue
