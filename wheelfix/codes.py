@@ -76,7 +76,7 @@ class Code(Enum):
         topic=Topic.DEPENDENCIES,
         severity="error",
         cause="Nobody provides the library.",
-        remedy="Pass `--exclude`, `--with` or `--bundle`, or ship it.",
+        remedy="For a wheel, pass `--exclude`, `--with` or `--bundle`. On a machine, install it.",
         prevention="Ship it and add a route, or require the package that has it.",
         recipe=recipes.RELATIVE_RPATH,
     )
@@ -102,7 +102,7 @@ class Code(Enum):
         ),
         remedy=(
             "Move one of the files, or pass `--add-rpath`. `--bundle` moves a program into "
-            "site-packages, behind a launcher."
+            "site-packages, behind a launcher. `--installed` knows the prefix, and adds the route."
         ),
     )
     ROUTE_CONFLICT = Explanation(
@@ -117,12 +117,12 @@ class Code(Enum):
     SYSTEM_PATH = Explanation(
         topic=Topic.DEPENDENCIES,
         severity="warning",
-        cause="Only a path outside the package, such as Homebrew's, can serve the dependency.",
+        cause="Only a path outside the package, or `LD_LIBRARY_PATH`, serves the dependency.",
         remedy="Pass `--exclude` to accept that, or `--bundle`.",
     )
     ASSUMED_SIBLING = Explanation(
         topic=Topic.DEPENDENCIES,
-        severity="warning",
+        severity="warning; error if installed",
         cause=(
             "An rpath points into a package that wheelfix neither saw nor knows, or that is not "
             "installed."

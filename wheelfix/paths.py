@@ -103,7 +103,7 @@ def library_stem(name: str) -> str:
 
 def display(path: str) -> str:
     """The path as a report shows it."""
-    if path.startswith("/"):
+    if path.startswith("/") or path[1:3] == ":/":
         return path
     if path == SITE:
         return "site-packages"

@@ -198,7 +198,8 @@ def test_installed_sibling(venv, build, tmp_path):
 
 def test_well_known_sibling_that_is_not_installed(venv, build):
     venv.install(build(user(stem="c10")))
-    assert subjects(mend(venv), "assumed-sibling") == {HOST.file("c10")}
+    report = mend(venv)
+    assert (report.exit_code, subjects(report, "assumed-sibling")) == (1, {HOST.file("c10")})
 
 
 def test_sibling_in_another_site_packages(venv, build, tmp_path):

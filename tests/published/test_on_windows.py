@@ -102,7 +102,10 @@ def test_dwave_loses_its_route_to_a_sibling_and_gets_another(tool, tmp_path):
     names = ["dwave_pre*", "dwave_system-*", "dimod-*", "numpy-1.26*"]
     venv = wine.Venv.create(tmp_path / "venv", *map(fetch, names))
     code = "import dwave.preprocessing"
-    assert "DLL load failed" in venv.python("-c", code).stderr
+    traceback = venv.python("-c", code).stderr
+    assert "DLL load failed" in traceback
+    answer = tool.wheelfix("why", traceback, "--python", venv.prefix).stdout
+    assert "wheelfix repair --installed dwave-preprocessing --python" in answer
     arguments = ["--installed", "dwave-preprocessing", "--python", venv.prefix, "--format=json"]
     assert report_of(tool.wheelfix("check", *arguments))["exit_code"] == 1
     shared = (venv.site / "dwave/__init__.py").read_bytes()
@@ -159,3 +162,12 @@ def test_hook_on_windows(tool, broken, tmp_path):
     result = venv.python("-m", "pip", "install", "--no-index", broken)
     assert "wheelfix: repaired pkg" in result.stderr
     assert venv.output("import pkg._ext; print(pkg._ext.value())") == "42"
+
+
+@pytest.mark.parametrize("redist", [False, True])
+def test_machine_is_the_judge_of_the_redistributable(tool, tmp_path, redist):
+    venv = wine.Venv.create(tmp_path / "venv", fetch("kiwisolver-*win*"))
+    status = venv.python("-c", "import kiwisolver", redist=redist).returncode
+    result = tool.wheelfix("why", "kiwisolver", "--python", venv.prefix, redist=redist)
+    assert result.returncode == status == (not redist)
+    assert ("VCRedist" in result.stdout) != redist

@@ -1,10 +1,12 @@
 """ExecuTorch 1.4.0 beside the real torch."""
 
 import platform
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from published import CACHE, fetch
 from support import wheels
 from support.commands import Venv, check, cli, linux_only, messages, repair, run
@@ -101,7 +103,7 @@ def test_static_verdict_on_each_file_is_the_real_loaders(env, version, tmp_path)
     wheel = fetch(f"executorch-{version}-cp311-*linux*x86_64.whl")
     # With torch unseen it is repaired, so that only symbols can still be wrong.
     wheel = repair(wheel, wheel_dir=tmp_path / "out").output
-    ((report, loads, _),) = session.run([wheel], Options(siblings=[env.site]), write=False)
+    ((report, loads, *_),) = session.run([wheel], Options(siblings=[env.site]), write=False)
     accused = {each.file for each in report.findings if each.code == "undefined-symbol"}
     assert (report.exit_code, bool(accused)) == ((0, False) if version > "1.1" else (1, True))
 
@@ -138,3 +140,37 @@ def test_extension_built_for_each_string_abi(env, build, abi):
     assert report.exit_code == 1 - abi
     told = [each.message.partition(" and ")[0] for each in report.findings]
     assert told == ["It was built with _GLIBCXX_USE_CXX11_ABI=0"] * (1 - abi)
+
+
+def advised(env, traceback):
+    output = cli("why", "-", input=traceback, env={"VIRTUAL_ENV": str(env.path)}, status=1).stdout
+    return shlex.split(output.splitlines()[-1])
+
+
+def test_why_the_export_fails(env, original):
+    env.install(original)
+    traceback = export(env, status=1).stderr
+    for question in (traceback, "Missing out variants"):
+        assert advised(env, question) == ["wheelfix", "repair", "--installed", "executorch"]
+
+
+@linux_only
+def test_why_an_old_executorch_fails_beside_this_torch(env):
+    env.install(fetch(f"executorch-1.0.1-cp311-cp311-{HOST}.whl"))
+    code = "import torch; from executorch.extension.pybindings import portable_lib"
+    *words, requirement = advised(env, env.execute(code, status=1).stderr)
+    allowed = Requirement(requirement).specifier
+    assert (words, "2.9.0" in allowed, "2.13.0" in allowed) == (["pip", "install"], True, False)
+
+
+@linux_only
+def test_why_torchvision_has_no_operators(env):
+    if (env.site / "torch/lib/libtorch_cuda.so").exists():
+        pytest.skip("needs the CPU build of torch")
+    env.pip("install", fetch("torchvision-0.28.0-*"))
+    try:
+        traceback = env.execute("import torchvision", status=1).stderr
+        assert "torchvision::nms does not exist" in traceback
+        assert advised(env, traceback) == ["pip", "install", "torch===2.13.0"]
+    finally:
+        env.pip("uninstall", "-y", "torchvision")

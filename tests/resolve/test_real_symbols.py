@@ -70,7 +70,7 @@ class Pool:
 
 def complaints(workshop, wheel, folder):
     """The report, and what the real loader says of each entry point that it refuses."""
-    ((report, loads, _),) = session.run([wheel], Options(), write=False)
+    ((report, loads, *_),) = session.run([wheel], Options(), write=False)
     site = wheels.unpack(wheel, folder)
     said = [workshop.load(site, load.root.name)[0] for load in loads]
     return report, list(filter(None, said))

@@ -11,6 +11,8 @@ _STRING = "std::basic_string<char,std::char_traits<char>,std::allocator<char>>"
 
 def demangled(name: str) -> str:
     """The name as its source spells it, or as it is if it is not mangled."""
+    if not name.startswith(("_Z", "_R")):
+        return name  # the demangler would take `f` for the type float
     try:
         import pycxxfilt
     except ImportError:  # it has no build for Python 3.10

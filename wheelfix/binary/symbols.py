@@ -45,6 +45,10 @@ class SymbolTable(ABC):
         """The versions at which it exports a name; none where any version will do."""
         return ()
 
+    def lacks_version(self, version: str) -> bool:
+        """Whether it gives its symbols versions, and this is none of them."""
+        return False
+
     def provides(self, symbol: Import) -> bool:
         """Whether a loader that finds this table would bind the import to it."""
         return symbol.name in self.exports

@@ -42,6 +42,17 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
 
+    why = command("why", "go from an error in an environment to its cause, and the command to run")
+    why.epilog = "Exit status: 1 if a fault was found, 0 if none, 2 for bad usage or input."
+    why.add_argument(
+        "targets",
+        nargs="+",
+        metavar="QUESTION",
+        help="an error message, - for standard input, an import name, a library or a path",
+    )
+    why.add_argument("--python", metavar="PATH", help=_PYTHON_HELP)
+    why.add_argument("--format", choices=["text", "json"], default="text")
+
     repair = command("repair", "mend wheels or installed distributions, and verify the result")
     _add_common(repair, ["text", "json", "github"])
     _add_writing(repair)

@@ -30,12 +30,17 @@ def choose(
     stuck = [finding for finding in left if finding.severity == "error" and not finding.fix]
 
     # What is installed gets every fix, whatever else is wrong with it.
-    if mendable and (not stuck or (options.installed and command != "repair")):
+    can_mend_an_error = any(finding.severity == "error" and finding.fix for finding in left)
+    if mendable and (not stuck or (options.installed and can_mend_an_error)):
         names = mendable if options.installed else flags["targets"]
         return NextStep("To mend it:", _again("repair", names, flags))
     if not stuck:
         return None
-    if options.installed or any(each.code != str(Code.MISSING_LIBRARY) for each in stuck):
+    if options.installed:
+        failing = next(report.source for report in reports if stuck[0] in report.findings)
+        line = _again("why", [failing], {"python": flags.get("python")})
+        return NextStep("For the cause and the way out:", line)
+    if any(each.code != str(Code.MISSING_LIBRARY) for each in stuck):
         return NextStep("For the cause and the way out:", f"wheelfix explain {stuck[0].code}")
     return _accepting("repair" if mendable else command, flags, options, stuck)
 

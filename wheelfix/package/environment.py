@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from wheelfix.errors import InputError, UsageError
+from wheelfix.findings import listing
 from wheelfix.options import StrPath
 from wheelfix.package import dist_info
 from wheelfix.package.site import Site
@@ -19,7 +20,12 @@ from wheelfix.package.site import Site
 # This runs under -S, because `site` would execute the packages' .pth files. That also switches off
 # the detection of virtual environments before Python 3.14, so it is done here.
 _PROBE = """
-import json, os, re, site, sys
+try:  # before any import can add to it
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        mapped = [line[line.index("/") : -1] for line in maps if " r-xp " in line and "/" in line]
+except OSError:
+    mapped = []
+import importlib.machinery, json, os, re, site, sys
 prefixes, user_site = [sys.base_prefix], True
 folder = os.path.dirname(sys.executable)
 for config in (os.path.join(each, "pyvenv.cfg") for each in (folder, os.path.dirname(folder))):
@@ -36,6 +42,9 @@ is_venv = sys.prefix != sys.base_prefix
 marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
 print(json.dumps({
     "prefix": sys.prefix,
+    "program": os.path.realpath(getattr(sys, "_base_executable", sys.executable)),
+    "mapped": mapped,
+    "suffixes": importlib.machinery.EXTENSION_SUFFIXES,
     "sites": [  # Windows also lists each prefix itself
         each for each in (own + user + base if is_venv else user + own) if each not in prefixes
     ],
@@ -57,6 +66,9 @@ class Environment:
 
     python: Path
     prefix: Path
+    program: Path  # the binary that really runs
+    mapped: tuple[str, ...]  # the binaries that it starts with, where the system tells
+    extension_suffixes: tuple[str, ...]
     sites: tuple[Site, ...]  # in the order that Python imports from them
     purelib: Path
     is_virtual: bool
@@ -93,9 +105,17 @@ class Environment:
                 "it is a legacy or editable install, with no RECORD of its files",
                 "Install it from a wheel.",
             )
-        raise InputError(
-            f"it is not installed in {self.prefix}", "Pass --python PATH for another environment."
-        )
+        tip = "Pass --python PATH for another environment."
+        if owners := self.importable_as(name):
+            tip = f"That is an import name of {listing(owners)}, which is the name to give."
+        raise InputError(f"it is not installed in {self.prefix}", tip)
+
+    def importable_as(self, top_level: str) -> list[str]:
+        """The projects that have a package or a module of this name."""
+        owners = []
+        for site in self.sites:
+            owners += site.importable_as(top_level)
+        return list(dict.fromkeys(owners))
 
 
 def inspect(python: StrPath | None) -> Environment:
@@ -120,6 +140,9 @@ def inspect(python: StrPath | None) -> Environment:
     return Environment(
         python=executable,
         prefix=Path(facts["prefix"]).resolve(),
+        program=Path(facts["program"]),
+        mapped=tuple(dict.fromkeys(facts["mapped"])),
+        extension_suffixes=tuple(facts["suffixes"]),
         sites=tuple(map(Site, dict.fromkeys(sites))),
         purelib=Path(facts["purelib"]),
         is_virtual=facts["virtual"],

@@ -30,16 +30,45 @@ class Site:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.dist_infos: dict[str, list[Path]] = {}  # by project
+        self._files: dict[str, frozenset[str]] = {}
         for folder in sorted(path.glob("*.dist-info")):
             if os.path.isdir(folder):
                 self.dist_infos.setdefault(project_of(folder.name), []).append(folder)
 
-    def files_of(self, project: str) -> set[str]:
-        """The files of whichever version of a project is installed here."""
-        names: set[str] = set()
-        for dist_info in self.dist_infos.get(project, ()):
-            names.update(rows_of(dist_info))
-        return names
+    def files_of(self, project: str) -> frozenset[str]:
+        """The files of whichever version of a project was installed here when first asked."""
+        if project not in self._files:
+            names: set[str] = set()
+            for dist_info in self.dist_infos.get(project, ()):
+                names.update(rows_of(dist_info))
+            self._files[project] = frozenset(names)
+        return self._files[project]
+
+    def owners_of(self, name: str) -> list[str]:
+        """The projects that list a file."""
+        mentioning = self._mentioning(paths.basename(name))
+        return [project for project in mentioning if name in self.files_of(project)]
+
+    def importable_as(self, top_level: str) -> list[str]:
+        """The projects that have a package or a module of this name."""
+        owners = []
+        for project in self._mentioning(top_level):
+            names = self.files_of(project)
+            if any(name.startswith((f"{top_level}/", f"{top_level}.")) for name in names):
+                owners.append(project)
+        return owners
+
+    def version_of(self, project: str) -> str:
+        """The version that the name of its newest .dist-info folder gives."""
+        return self.dist_infos[project][-1].stem.rpartition("-")[2]
+
+    def _mentioning(self, word: str) -> Iterator[str]:
+        """The projects with a sound RECORD that has the word. Few RECORDs need be parsed."""
+        for project, folders in self.dist_infos.items():
+            with suppress(InputError, OSError):  # that project gets a report of its own
+                if any(os.fsencode(word) in read(folder, "RECORD") for folder in folders):
+                    self.files_of(project)
+                    yield project
 
     def install_path(self, name: str) -> str:
         """The install path of a file that one of its RECORDs lists."""

@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.binary.model import Binary, Edit, Need
 from wheelfix.findings import Finding
 from wheelfix.platforms.bundler import Bundler
+from wheelfix.platforms.host import Host
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.modules import ModuleName
+
+if TYPE_CHECKING:
+    from wheelfix.package.environment import Environment
 
 
 class Flaw(NamedTuple):
@@ -38,6 +42,10 @@ class Platform(ABC):
     @abstractmethod
     def can_share_machine(self, other: "Platform") -> bool:
         """Whether one machine could run packages for both platforms."""
+
+    @abstractmethod
+    def host(self, environment: "Environment", interpreter: Binary) -> Host:
+        """This machine, given an interpreter that the platform runs."""
 
     # One binary at a time
 

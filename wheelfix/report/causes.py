@@ -1,5 +1,6 @@
 """Gathering the findings that have one cause, so that a report says each thing once."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -43,6 +44,12 @@ class Cause:
         if not self.first.subjects or subjects == list(self.first.subjects):
             return self.first.message
         return self.first.message.replace(listing(self.first.subjects), listing(subjects, most=6))
+
+    @property
+    def advice(self) -> str:
+        """The advice that most of them give."""
+        tally = Counter(finding.advice for finding in self.findings if finding.advice)
+        return max(tally, key=lambda advice: (tally[advice], -len(advice)), default="")
 
     @property
     def has_one_fix(self) -> bool:

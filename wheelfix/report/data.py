@@ -13,14 +13,18 @@ SCHEMA_VERSION = 1
 
 
 def render(command: str, results: Sequence[Result]) -> str:
+    """The whole document, as text."""
+    return json.dumps(document(command, results), indent=2)
+
+
+def document(command: str, results: Sequence[Result]) -> dict[str, Any]:
     """The whole document."""
-    document = {
+    return {
         "schema_version": SCHEMA_VERSION,
         "command": command,
         "exit_code": max((result.report.exit_code for result in results), default=0),
         "packages": [_package(result, with_loads=command == "show") for result in results],
     }
-    return json.dumps(document, indent=2)
 
 
 def _package(result: Result, *, with_loads: bool) -> dict[str, Any]:
@@ -48,7 +52,7 @@ def _load(load: Load) -> dict[str, Any]:
 
 
 def _binding(binding: Binding) -> dict[str, Any]:
-    provider = binding.provider
+    provider = binding.system_file.node if binding.system_file else binding.provider
     return {
         "requester": paths.display(binding.requester.path),
         "name": binding.need.name,

@@ -1,8 +1,9 @@
 """The result for one package."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wheelfix.findings import Finding
@@ -43,7 +44,9 @@ class Result(NamedTuple):
 
     report: Report
     loads: Sequence["Load"] = ()  # how each entry point resolves, where nothing was to be written
+    mended_loads: Sequence["Load"] = ()  # the same after a repair
     superseded: "Stamp | None" = None  # a wheel that was repaired in place, under a new name
+    commands: Mapping[Finding, tuple[str, ...]] = MappingProxyType({})  # what would settle some
 
 
 def remaining(findings: Iterable[Finding], outcome: Outcome) -> list[Finding]:

@@ -49,8 +49,13 @@ def emit(view: View, results: Sequence[Result]) -> None:
         _emit_github(view, results)
     else:
         _emit_text(view, results)
+    emit_unreadable(results)
+
+
+def emit_unreadable(results: Sequence[Result]) -> None:
+    """Print why each package that could not be read could not, on standard error."""
     sys.stdout.flush()
-    for report, _, _ in results:
+    for report, *_ in results:
         if report.outcome == "unreadable":
             emit_error(f"{report.source}: {report.error}", report.tip)
 
@@ -98,7 +103,7 @@ def _emit_text(view: View, results: Sequence[Result]) -> None:
         next_step = view.next_step.lines(terminal)
 
     is_alone = len(results) == 1
-    for report, loads, _ in results:
+    for report, loads, *_ in results:
         if view.command == "show":
             from wheelfix.report import tree
 

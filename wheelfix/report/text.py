@@ -51,7 +51,7 @@ def _cause_lines(cause: Cause, terminal: Terminal) -> Iterator[str]:
             yield from terminal.paragraph("in", _some_of(cause.files), "dim", indent=2)
     if first.severity == "error" and cause.has_one_fix:
         yield from _fix_lines(first, terminal, indent=2)
-    if advice := min(filter(None, (each.advice for each in cause.findings)), key=len, default=""):
+    if advice := cause.advice:
         yield from terminal.paragraph("tip:", advice, "note", indent=2)
 
 

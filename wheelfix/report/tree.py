@@ -53,6 +53,10 @@ def _tree(load: Load) -> Tree:
 
 def _describe(binding: Binding) -> str:
     name = binding.need.name + (" (weak)" if binding.need.weak else "")
+    if binding.system_file:
+        node, variable = binding.system_file
+        how = f" (via {variable})" if variable else ""
+        return f"{name} => {node.path}{_ORIGINS[node.origin]}{how}"
     if binding.provider is None:
         return f"{name}: {'NOT FOUND' if binding.state is State.MISSING else binding.state.value}"
     how = " (already loaded)" if binding.reused else _via(binding.rpath, binding.requester)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Need
+from wheelfix.resolve.machine import SystemFile
 from wheelfix.resolve.tree import Node
 
 
@@ -53,6 +54,7 @@ class Binding(NamedTuple):
     reused: bool = False  # matched by name with a library already loaded
     differs_in_case: bool = False  # found only because case was ignored
     attempts: tuple[Attempt, ...] = ()
+    system_file: SystemFile | None = None  # known only of an installed package
 
     @property
     def filename(self) -> str:

@@ -13,6 +13,7 @@ class Layout(NamedTuple):
     # Globs of names that some builds have there. They count only where an rpath points there.
     sometimes: tuple[str, ...] = ()
     shared: bool = False  # several wheels fill this folder, so seeing one says nothing of the rest
+    project: str = ""  # what to install to get it
 
 
 def _before_cuda_13(package: str, *libraries: str) -> Layout:
@@ -35,6 +36,7 @@ _FOLDERS = (
             "shm.dll", "libiomp5md.dll", "cudart64_*", "cublas*64_*", "cudnn*64_*", "cufft*64_*",
             "curand64_*", "cusolver*64_*", "cusparse64_*", "nvrtc*64_*", "nvjitlink_*",
         ),
+        project="torch",
     ),
     Layout(
         "nvidia/cu13/lib",

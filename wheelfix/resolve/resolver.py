@@ -56,7 +56,7 @@ def _resolve(
 
     def resolved_with(assumed: Sequence[Node]) -> Resolution:
         tree = Tree([*seen, *assumed], known_folders)
-        search = Search(tree, platform.loader, options.exclude, dll_routes)
+        search = Search(tree, platform.loader, options.exclude, dll_routes, surroundings.machine)
         loads: list[Load] = []
         for arch in archs:
             loads += _load_entry_points(native, arch, search)

@@ -10,7 +10,8 @@ from wheelfix.binary.model import Binary, Kind, Need
 from wheelfix.platforms import places
 from wheelfix.platforms.loader import Loader
 from wheelfix.resolve.graph import Attempt, Binding, Load, Rpath, State
-from wheelfix.resolve.tree import Node, Tree
+from wheelfix.resolve.machine import SystemFile, ThisMachine
+from wheelfix.resolve.tree import Node, Origin, Tree
 
 if TYPE_CHECKING:
     from wheelfix.resolve.dll_routes import DllRoutes
@@ -32,6 +33,7 @@ class Search:
     loader: Loader
     exclude: Sequence[str]
     dll_routes: "DllRoutes | None"  # where the package's Python makes the routes
+    machine: ThisMachine | None  # where the package is installed
 
     def load(self, root: Node, arch: str) -> Load:
         """Load `root` by its full path, carrying on past any miss."""
@@ -67,8 +69,15 @@ class _Process:
         self._tree = search.tree
         self._loader = search.loader
         self._exclude = search.exclude
+        self._machine = search.machine
         self._loaded: dict[str, Node] = {}  # by the names that they answer to
-        self._served: dict[str, State] = {}  # the names that the user's system has answered
+        self._served: dict[
+            str, tuple[State, SystemFile | None]
+        ] = {}  # the names that the user's system has answered
+
+    @property
+    def _in_python(self) -> bool:
+        return self._program_folder is None
 
     def preload(self, node: Node, inherited: Rpaths) -> None:
         """Open another file first. What it brings in then answers to its name."""
@@ -93,7 +102,7 @@ class _Process:
         while queue:
             node, inherited = queue.popleft()
             binary = node.binary(self._arch)
-            if node in visited or binary is None:
+            if node in visited or binary is None or node.origin is Origin.HOST:
                 continue
             visited.add(node)
 
@@ -125,9 +134,17 @@ class _Process:
             return missing._replace(state=State.SYSTEM)
         key = paths.name_key(need.name)
         if key in self._served:
-            return missing._replace(state=self._served[key])
+            state, system_file = self._served[key]
+            return missing._replace(state=state, system_file=system_file)
+        machine = self._machine
+        if machine and self._in_python and (system_file := machine.loaded_as(need.name, binary)):
+            return missing._replace(state=State.SYSTEM, system_file=system_file)
         if loaded := self._loaded.get(key):
             return Binding(requester, binary, need, State.FOUND, loaded, reused=True)
+        if machine:
+            early = machine.host.before_rpaths(need, binary)
+            if system_file := machine.first_of(early, binary):
+                return self._served_by(missing, State.SYSTEM, system_file)
 
         attempts = []
         for place in self._places(requester, binary, need, search_path):
@@ -159,15 +176,26 @@ class _Process:
 
     def _left_to_system(self, missing: Binding, attempts: list[Attempt]) -> Binding:
         """The binding of a need that no file in the tree has served."""
-        state = State.MISSING
-        tried = [attempt.path for attempt in attempts]
-        if self._loader.is_system(missing.need, missing.binary, tried) or self._falls_back(missing):
-            state = State.SYSTEM
-        elif paths.matches_any(missing.filename, self._exclude):
-            state = State.EXCLUDED
-        if state is not State.MISSING and self._loader.remembers_system_libraries:
-            self._served[paths.name_key(missing.need.name)] = state
-        return missing._replace(state=state, attempts=tuple(attempts))
+        need, binary = missing.need, missing.binary
+        missing = missing._replace(attempts=tuple(attempts))
+        if machine := self._machine:
+            late = machine.host.after_rpaths(need, binary, self._in_python)
+            if system_file := machine.first_of(late, binary):
+                return self._served_by(missing, State.SYSTEM, system_file)
+        if machine is None or not machine.host.is_a_file(need, binary):
+            tried = [attempt.path for attempt in attempts]
+            if self._loader.is_system(need, binary, tried) or self._falls_back(missing):
+                return self._served_by(missing, State.SYSTEM)
+        if paths.matches_any(missing.filename, self._exclude):
+            return self._served_by(missing, State.EXCLUDED)
+        return missing
+
+    def _served_by(
+        self, missing: Binding, state: State, system_file: SystemFile | None = None
+    ) -> Binding:
+        if self._loader.remembers_system_libraries:
+            self._served[paths.name_key(missing.need.name)] = state, system_file
+        return missing._replace(state=state, system_file=system_file)
 
     def _falls_back(self, missing: Binding) -> bool:
         # Where a package has the library, the system's namesake is the wrong one to get.

@@ -46,7 +46,7 @@ class Node:
     name: str = ""  # as our package lists it
     scheme: str = "site"
     hash: str = ""
-    binaries: tuple[Binary, ...] = ()  # only our own files are read that far
+    binaries: tuple[Binary, ...] = ()  # the siblings' files are not read that far
     linkable_as: frozenset[Machine] | None = None  # None: unknown, so trusted
     evidence: str = ""  # for a sibling's file, how we know of it
     is_from_environment: bool = False  # it was seen in a site-packages, not in a wheel

@@ -8,6 +8,13 @@ from wheelfix.binary.model import Binary, BinaryId, Edit, Need
 from wheelfix.findings import Finding, Severity
 
 
+class Remedy(NamedTuple):
+    """What the user can do."""
+
+    advice: str
+    command: tuple[str, ...] = ()
+
+
 class FileChange(NamedTuple):
     """A change to a file as a whole. A file that the package lacks is made."""
 
@@ -27,6 +34,7 @@ class Fault:
     file_change: FileChange | None = None
     is_external: bool = False  # --bundle would hand it to the bundler
     is_open_ended: bool = False  # it lacks symbols that none of its libraries was meant to have
+    command: tuple[str, ...] = ()  # the words that would settle it, in an environment
 
     @property
     def binary_id(self) -> BinaryId:

@@ -19,7 +19,11 @@ def check(resolution: Resolution) -> Iterator[Fault]:
         if load.binary.kind is not Kind.EXECUTABLE:
             flaws += platform.flaws_when_opened(_own_files(load))
 
-    for binary, finding, edit in dict.fromkeys(flaws):
+    machine = resolution.surroundings.machine
+    for binary, anywhere, edit in dict.fromkeys(flaws):
+        finding = machine.host.judge(anywhere, binary) if machine else anywhere
+        if finding is None:
+            continue
         if edit is None:
             yield Fault(finding)
         else:

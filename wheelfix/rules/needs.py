@@ -10,7 +10,7 @@ from wheelfix.findings import Severity, listing
 from wheelfix.resolve.graph import Binding, State
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Node
-from wheelfix.rules import libpython, providers, routes
+from wheelfix.rules import libpython, providers, remedies, routes
 from wheelfix.rules.fault import Fault, fixable, severity_of
 
 
@@ -101,12 +101,17 @@ def _ambiguous(miss: Binding, nodes: Sequence[Node]) -> Fault:
 
 def _unprovided(resolution: Resolution, node: Node, misses: Sequence[Binding]) -> Iterator[Fault]:
     by_places: dict[str, list[Binding]] = {}
+    absent_here = []
     for miss in misses:
-        if resolution.platform.is_libpython(miss.filename):
+        if resolution.surroundings.machine and not _rests_on_a_token(resolution, miss):
+            absent_here.append(miss)
+        elif resolution.platform.is_libpython(miss.filename):
             yield libpython.kept(miss)
         else:
             places = " or ".join(providers.system_places(resolution, miss))
             by_places.setdefault(places, []).append(miss)
+    if absent_here:
+        yield _absent_here(resolution, node, absent_here)
 
     for places, group in by_places.items():
         needs = listing([_described(resolution, miss) for miss in group])
@@ -120,8 +125,24 @@ def _unprovided(resolution: Resolution, node: Node, misses: Sequence[Binding]) -
             cause = "which neither the package, a known sibling nor the system provides"
         filenames = [miss.filename for miss in group]
         message = f"It needs {needs}, {cause}."
-        finding = code.finding(severity, node.name, message, _advice(filenames), subjects=filenames)
+        finding = code.finding(
+            severity, node.name, message, _advice(resolution, filenames), subjects=filenames
+        )
         yield Fault(finding, is_external=True)
+
+
+def _rests_on_a_token(resolution: Resolution, miss: Binding) -> bool:
+    rpaths = (attempt.rpath.text for attempt in miss.attempts if attempt.rpath)
+    return any(map(resolution.platform.loader.depends_on_machine, rpaths))
+
+
+def _absent_here(resolution: Resolution, node: Node, misses: Sequence[Binding]) -> Fault:
+    needs = listing([_described(resolution, miss) for miss in misses])
+    message = f"It needs {needs}, which neither this environment nor this machine provides."
+    filenames = [miss.filename for miss in misses]
+    advice, command = remedies.for_missing(resolution, filenames)
+    finding = Code.MISSING_LIBRARY.finding("error", node.name, message, advice, subjects=filenames)
+    return Fault(finding, command=command)
 
 
 def _described(resolution: Resolution, miss: Binding) -> str:
@@ -132,8 +153,10 @@ def _described(resolution: Resolution, miss: Binding) -> str:
     return miss.need.name
 
 
-def _advice(filenames: Sequence[str]) -> str:
+def _advice(resolution: Resolution, filenames: Sequence[str]) -> str:
     flags = " ".join(f"--exclude {shlex.quote(name)}" for name in filenames)
+    if resolution.surroundings.is_installed:
+        return f"Install what is missing, or pass {flags}."
     return (
         f"Pass {flags} if users install it themselves, --with PATH if another wheel has it, "
         "or --bundle to copy it in from this machine."

@@ -59,7 +59,7 @@ class _Router:
         platform = self.resolution.platform
         if platform.routes_in_python:
             return self._flags_in_the_way(wanted)
-        if provider.scheme != self.node.scheme:
+        if provider.scheme != self.node.scheme and not self._site_in_prefix:
             message = (
                 f"It needs {where}, and the way from the {self.node.scheme} scheme to the "
                 f"{provider.scheme} scheme depends on the install prefix."
@@ -151,17 +151,29 @@ class _Router:
             f"({_evidence(group[0].provider)}), and has no route there, so it loads only after "
             "something else has loaded that sibling."
         )
-        return self._finding(Code.SIBLING_WITHOUT_ROUTE, "warning", group, message)
+        severity: Severity = "warning"
+        # No import ever loads a sibling that is only libraries in the prefix.
+        if group[0].provider.scheme != "site" and self.resolution.surroundings.is_installed:
+            severity = severity_of(each.need for each in group)
+        return self._finding(Code.SIBLING_WITHOUT_ROUTE, severity, group, message)
+
+    @property
+    def _site_in_prefix(self) -> str:
+        return self.resolution.surroundings.site_in_prefix
 
     def _route_to(self, folder: str) -> str:
-        rpath = self.resolution.platform.route(self.node.folder, folder)
+        start = self.node.folder
+        if self._site_in_prefix:  # between schemes, the way leads through its real name
+            start = start.replace(paths.SITE, self._site_in_prefix, 1)
+            folder = folder.replace(paths.SITE, self._site_in_prefix, 1)
+        rpath = self.resolution.platform.route(start, folder)
         assert rpath is not None  # `obstacle` has ruled that out
         return rpath
 
     def _need_by_path(self, provider: Node) -> str | None:
         # A need that is a path never matches a loaded library by its name, and so would miss a
         # sibling that lies in another site-packages.
-        if provider.origin is not Origin.PACKAGE:
+        if provider.origin is not Origin.PACKAGE or provider.scheme != self.node.scheme:
             return None
         return self.resolution.platform.need_by_path(self.node.folder, provider.path)
 

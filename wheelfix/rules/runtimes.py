@@ -12,6 +12,8 @@ from wheelfix.rules.fault import Fault
 
 def check(resolution: Resolution) -> Iterator[Fault]:
     """One warning for the whole package, since one installer settles it."""
+    if resolution.surroundings.is_installed:
+        return  # this machine either has it, or it is a missing library
     by_key = {}
     for needs in resolution.bindings.values():
         for bindings in needs.values():
@@ -26,8 +28,6 @@ def check(resolution: Resolution) -> Iterator[Fault]:
             f"It needs {listing(names)} from the Visual C++ redistributable, which most machines "
             "have but a new one lacks."
         )
-        advice = "Tell users to install the redistributable."
-        if not resolution.surroundings.is_installed:
-            advice = "Tell users to install the redistributable, or pass --bundle to ship a copy."
+        advice = "Tell users to install the redistributable, or pass --bundle to ship a copy."
         finding = Code.MISSING_RUNTIME.finding("warning", "", message, advice, subjects=names)
         yield Fault(finding, is_external=True)

@@ -9,6 +9,7 @@ from wheelfix.codes import Code
 from wheelfix.platforms.modules import ModuleName
 from wheelfix.resolve.modules import has_init_function, modules_of
 from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.tree import Node
 from wheelfix.rules.fault import Fault
 
 _STABLE = ("abi3", "abi3t")
@@ -19,13 +20,17 @@ def check(resolution: Resolution) -> Iterator[Fault]:
     modules = modules_of(resolution)
     metadata = resolution.contents.metadata
     versions = {name.abi for name in modules.values() if name.abi not in ("", *_STABLE)}
+    machine = resolution.surroundings.machine
 
-    def is_importable(name: ModuleName) -> bool:
+    def is_importable(node: Node, name: ModuleName) -> bool:
+        if machine:
+            suffix = node.filename.removeprefix(name.stem)
+            return suffix in machine.host.environment.extension_suffixes
         if not resolution.platform.imports_from(name):
             return False
         return any(_suits(name.abi, tag, versions) for tag in metadata.tags)
 
-    importable = {name.stem for name in modules.values() if is_importable(name)}
+    importable = {name.stem for node, name in modules.items() if is_importable(node, name)}
     for node, name in modules.items():
         if name.stem not in importable and has_init_function(resolution, node, name):
             suffix = node.filename.removeprefix(name.stem)
@@ -34,9 +39,14 @@ def check(resolution: Resolution) -> Iterator[Fault]:
                 f"The tag {tag} promises Pythons that never import a file that ends in {suffix}."
             )
             advice = "Build it for the Python of the tag, or correct the tag."
-            yield Fault(
-                Code.WRONG_SUFFIX.finding("error", node.name, message, advice, subjects=[suffix])
-            )
+            command: tuple[str, ...] = ()
+            if machine:
+                message = f"This Python never imports a file that ends in {suffix}."
+                advice = "Install the package again, with this Python."
+                command = "pip", "install", "--force-reinstall", "--no-deps", metadata.name
+            code = Code.WRONG_SUFFIX
+            finding = code.finding("error", node.name, message, advice, subjects=[suffix])
+            yield Fault(finding, command=command)
 
 
 def _suits(abi: str, tag: Tag, versions: Collection[str]) -> bool:

@@ -6,8 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from packaging.utils import canonicalize_name
-
+from wheelfix import paths
 from wheelfix.binary import mangling
 from wheelfix.binary.model import Kind
 from wheelfix.binary.symbols import Import
@@ -17,7 +16,9 @@ from wheelfix.platforms.base import Platform
 from wheelfix.resolve.graph import Load
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.scope import Library, Scope
-from wheelfix.rules.fault import Fault
+from wheelfix.resolve.tree import Origin
+from wheelfix.rules import remedies
+from wheelfix.rules.fault import Fault, Remedy
 
 # A library is a suspect if it has a name that starts alike, up to the end of a namespace or prefix.
 _TELLING_PREFIX = re.compile(r"_*(Z\D*\d+\w{2}|[A-Za-z0-9]+_|[A-Za-z]{4})")
@@ -31,14 +32,14 @@ def fault(
     """One fault for all of a binary's undefined symbols, led by the one that tells most."""
     inquiry = _Inquiry(resolution, scope, user, symbols)
     message, culprit = inquiry.cause()
-    advice = "Link it to the library that defines them, or define them."
+    advice, command = Remedy("Link it to the library that defines them, or define them.")
     if culprit is not None:
-        advice = _advice(resolution, culprit)
+        advice, command = remedies.for_symbols(resolution, culprit.node)
     subjects = [symbol.name or symbol.version for symbol in symbols]
     finding = Code.UNDEFINED_SYMBOL.finding(
         severity_in(load), user.node.name, message, advice, subjects=subjects
     )
-    return Fault(finding, is_open_ended=culprit is None)
+    return Fault(finding, is_open_ended=culprit is None, command=command)
 
 
 def severity_in(load: Load) -> Severity:
@@ -109,6 +110,11 @@ class _Inquiry:
         )
 
     def _lacking(self, symbol: Import, library: Library) -> str:
+        if symbol.name and symbol.version and library.symbols.lacks_version(symbol.version):
+            return (
+                f"It needs the version {symbol.version}, which {_name(library)} does not have, "
+                f"for {self._led_by(symbol)}."
+            )
         return f"It uses {self._led_by(symbol)}, which {_name(library)} does not have."
 
     def _led_by(self, symbol: Import, remark: str = "") -> str:
@@ -142,22 +148,8 @@ class _Inquiry:
 
 def _name(library: Library) -> str:
     node = library.node
+    if node.origin is Origin.HOST:
+        return paths.display(node.path)
     if node.seen_file and (owner := node.seen_file.owner):
         return f"{node.filename} of {owner.name} {owner.version}"
     return node.filename
-
-
-def _advice(resolution: Resolution, culprit: Library) -> str:
-    seen_file = culprit.node.seen_file
-    owner = seen_file and seen_file.owner
-    if not owner:
-        return f"Build it against this very {culprit.node.filename}."
-    remedy = f"Use the {owner.name} that it was built against, or build it against this one."
-    for requirement in resolution.contents.metadata.requirements:
-        if canonicalize_name(requirement.name) != owner.name:
-            continue
-        declared = f"The package declares {requirement.name}{requirement.specifier}"
-        if not requirement.specifier.contains(owner.version, prereleases=True):
-            return f"{declared}, which {owner.version} is not. Install a version that is."
-        return f"{declared}, which wrongly allows {owner.version}. {remedy}"
-    return f"The package does not declare {owner.name}. {remedy}"

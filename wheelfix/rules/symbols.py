@@ -35,6 +35,8 @@ def check(resolution: Resolution) -> Iterator[Fault]:
 
 def unjudged(resolution: Resolution) -> list[str]:
     """The libraries that the package takes symbols from, and that were not seen."""
+    if resolution.surroundings.is_installed:
+        return []  # there, such a library is absent
     names = set()
     for needs in resolution.bindings.values():
         for binding, *_ in needs.values():
@@ -96,7 +98,8 @@ class _Judge:
             named = named_by[symbol.library]
             if named is None:
                 continue  # it is the system's, or not seen
-            if not named and self._platform.system_may_define(symbol.name, (), in_python):
+            is_open = not named and not scope.is_real  # the system could have it, for all we know
+            if is_open and self._platform.system_may_define(symbol.name, (), in_python):
                 continue
             if not named and scope.unseen:
                 is_luck_of_this_load = True
@@ -105,9 +108,7 @@ class _Judge:
                     undefined.append(symbol)
                 definers.add(definer)
                 is_luck_of_this_load |= bool(named) and definer not in named
-            elif not named and self._platform.system_may_define(
-                symbol.name, scope.system, in_python
-            ):
+            elif is_open and self._platform.system_may_define(symbol.name, scope.system, in_python):
                 is_luck_of_this_load = True
             else:
                 undefined.append(symbol)

@@ -22,6 +22,7 @@ from wheelfix.run.siblings import Sibling, SiteSibling, WheelSibling
 
 if TYPE_CHECKING:
     from wheelfix.package.environment import Environment
+    from wheelfix.run.machine import MachineFiles
 
 _LIST_OPTIONS = ("exclude", "siblings", "add_rpath", "keep_rpath", "ignore")
 
@@ -38,6 +39,7 @@ class Inputs:
     siblings: Sequence[Sibling]
     environment: "Environment | None"  # only where it is installed or tested in
     sites: Sequence[SiteSibling] = ()  # the environment's, for installed targets
+    machine_files: "MachineFiles | None" = None  # likewise
 
 
 def fix_inputs(targets: Iterable[StrPath], options: Options, *, write: bool) -> Inputs:
@@ -54,6 +56,8 @@ def fix_inputs(targets: Iterable[StrPath], options: Options, *, write: bool) -> 
         environment = inspect(options.python)
 
     if options.installed:
+        from wheelfix.run.machine import MachineFiles
+
         assert environment is not None
         names = list(dict.fromkeys(os.fspath(target) for target in targets))
         if write and not names:
@@ -69,6 +73,7 @@ def fix_inputs(targets: Iterable[StrPath], options: Options, *, write: bool) -> 
             siblings=list(map(_required_sibling, given)),
             environment=environment,
             sites=list(map(SiteSibling, environment.sites)),
+            machine_files=MachineFiles(environment),
         )
 
     wheels = _find_wheels(targets)

@@ -61,9 +61,9 @@ def check(job: Job, package: Package) -> Result:
     """Report on the package as it is."""
     plan = _analyse(job, package)
     report = _report_as_it_is(job, "checked", plan)
-    if plan.before is None:
+    if plan.before is None or plan.after is None:
         return Result(report)
-    return Result(report, plan.before.loads)
+    return Result(report, plan.before.loads, plan.after.loads, commands=plan.commands)
 
 
 def repair(job: Job, package: WritablePackage) -> Report:

@@ -26,6 +26,7 @@ class Plan:
     after: Resolution | None  # with the binary edits made
     findings: Sequence[Finding]
     external: Collection[Finding]  # those of them that only a bundler can settle
+    commands: Mapping[Finding, tuple[str, ...]]  # for those that an installation would
     # The code and file of each error that stays, even if its consequence makes it a warning.
     unmended: Collection[tuple[str, str]]
 
@@ -87,6 +88,7 @@ def make_plan(contents: Contents, resolution: Resolution | None, options: Option
         after=mended,
         findings=in_report_order(findings),
         external={fault.finding for fault in faults if fault.is_external},
+        commands={fault.finding: fault.command for fault in faults if fault.command},
         unmended=unmended,
         binary_edits=binary_edits,
         source_edits=source_edits,

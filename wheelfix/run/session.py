@@ -28,7 +28,11 @@ def run(
     arguments: Iterable[StrPath], options: Options, *, write: bool, progress: Progress | None = None
 ) -> list[Result]:
     """Check or repair each target. The results are in the order of the targets."""
-    inputs = fix_inputs(arguments, options, write=write)
+    return run_on(fix_inputs(arguments, options, write=write), progress)
+
+
+def run_on(inputs: Inputs, progress: Progress | None = None) -> list[Result]:
+    """The same, for inputs that are fixed already."""
     session = _Session(inputs, progress or Progress())
     try:
         return session.run()

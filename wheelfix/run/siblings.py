@@ -130,10 +130,8 @@ class SiteSibling(Sibling):
         return self.site.files_of(project)
 
     def owner_of(self, file: File) -> Release | None:
-        for project, (*_, dist_info) in self.site.dist_infos.items():
-            with suppress(InputError):
-                if file.name in self.site.files_of(project):
-                    return Release(project, dist_info.stem.rpartition("-")[2])
+        for project in self.site.owners_of(file.name):
+            return Release(project, self.site.version_of(project))
         return None
 
     @contextmanager

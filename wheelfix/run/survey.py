@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from wheelfix import paths
 from wheelfix.package.contents import Contents
@@ -11,8 +12,11 @@ from wheelfix.package.site import Site
 from wheelfix.platforms.base import Platform
 from wheelfix.platforms.loader import Loader
 from wheelfix.resolve.surroundings import Surroundings
-from wheelfix.resolve.tree import Node, Origin
+from wheelfix.resolve.tree import Node
 from wheelfix.run.siblings import Sibling, SiteSibling
+
+if TYPE_CHECKING:
+    from wheelfix.run.machine import MachineFiles
 
 
 class Survey:
@@ -62,11 +66,17 @@ class InstalledSurvey(Survey):
     """For an installed distribution, which may rightly use the paths of this machine."""
 
     def __init__(
-        self, home: SiteSibling, siblings: Sequence[Sibling], other_sites: Sequence[Sibling]
+        self,
+        home: SiteSibling,
+        siblings: Sequence[Sibling],
+        other_sites: Sequence[SiteSibling],
+        machine_files: "MachineFiles",
     ) -> None:
         super().__init__([home, *siblings])
         self._site = home.path
         self._other_sites = other_sites
+        self._all_sites = [each.site for each in (home, *other_sites)]
+        self._machine_files = machine_files
 
     def around(self, contents: Contents, platform: Platform) -> Surroundings:
         near = super().around(contents, platform)
@@ -81,9 +91,18 @@ class InstalledSurvey(Survey):
             near,
             nodes=[*near.nodes, *self._reached_outside_site(contents, platform.loader)],
             is_installed=True,
+            machine=self._machine_files.as_seen_by(platform),
+            versions=self._version_of,
+            site_in_prefix="" if platform.routes_in_python else "/".join(self._site.parts[-3:]),
             existing_rpaths=frozenset(filter(os.path.isdir, absolute_rpaths)),
             elsewhere=elsewhere,
         )
+
+    def _version_of(self, project: str) -> str:
+        for site in self._all_sites:
+            if project in site.dist_infos:
+                return site.version_of(project)
+        return ""
 
     def _reached_outside_site(self, contents: Contents, loader: Loader) -> Iterator[Node]:
         """Files outside site-packages that an rpath or a need leads to."""
@@ -100,8 +119,8 @@ class InstalledSurvey(Survey):
             real_path = place
             if not place.startswith("/"):
                 real_path = os.path.join(self._site, paths.route(".", paths.SITE, place))
-            if os.path.isfile(real_path):
-                yield Node(path=place, origin=Origin.HOST)
+            if node := self._machine_files.file_at(real_path):
+                yield replace(node, path=place)
 
 
 def _look_at(siblings: Sequence[Sibling], contents: Contents) -> Surroundings:

@@ -61,10 +61,11 @@ def _distribution(name: str, inputs: Inputs, make_job: MakeJob) -> Result:
     from wheelfix.package.journal import Journal, locked
 
     assert inputs.environment is not None
+    assert inputs.machine_files is not None
     dist_infos = inputs.environment.find(name)
     (home,) = (site for site in inputs.sites if site.path == dist_infos[0].parent)
     other_sites = [site for site in inputs.sites if site is not home]
-    job = make_job(InstalledSurvey(home, inputs.siblings, other_sites))
+    job = make_job(InstalledSurvey(home, inputs.siblings, other_sites, inputs.machine_files))
 
     job.reach("waiting")
     dist_info = live_one(dist_infos)

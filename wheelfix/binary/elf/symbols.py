@@ -64,6 +64,9 @@ class ElfSymbols(SymbolTable):
         numbers = (number & ~_HIDDEN for number in self._definitions.get(name, ()))
         return list(filter(None, map(self.defined_versions.get, numbers)))
 
+    def lacks_version(self, version: str) -> bool:
+        return bool(self.defined_versions) and version not in self.defined_versions.values()
+
     def provides(self, symbol: Import) -> bool:
         """Whether glibc would bind the import here."""
         for number in self._definitions.get(symbol.name, ()):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from wheelfix import paths
 from wheelfix.binary.elf.file import ARCHITECTURES
@@ -9,6 +10,7 @@ from wheelfix.binary.elf.model import ElfBinary
 from wheelfix.binary.model import Binary, Need
 from wheelfix.platforms import modules, runtimes
 from wheelfix.platforms.base import Flaw, Platform
+from wheelfix.platforms.host import Host
 from wheelfix.platforms.linux import dlopen, flaws, libraries
 from wheelfix.platforms.linux.auditwheel import Auditwheel
 from wheelfix.platforms.linux.loaders import GLIBC, MUSL, LinuxLoader
@@ -16,6 +18,9 @@ from wheelfix.platforms.linux.policy import GlibcVersion
 from wheelfix.platforms.modules import ModuleName
 from wheelfix.platforms.repeats import repeated_rpaths
 from wheelfix.platforms.tokens import LOADER_PATH, ORIGIN
+
+if TYPE_CHECKING:
+    from wheelfix.package.environment import Environment
 
 _TAG = re.compile(r"(?P<family>many|musl|)linux(?P<version>_\d+_\d+|\d+)?_(?P<arch>\w+)")
 _LOADER_OF_FAMILY = {"many": GLIBC, "musl": MUSL}
@@ -41,7 +46,7 @@ class Linux(Platform):
         glibc: GlibcVersion | None = None,
     ) -> None:
         super().__init__(archs, loader)
-        self._family = loader.family
+        self._loader = loader
         self._shipped = shipped  # the file names of the package's binaries
         self._names_libc = names_libc  # the tags do, so the loader is no guess
         self._glibc = glibc  # the oldest that the tags promise
@@ -76,6 +81,11 @@ class Linux(Platform):
         if not isinstance(other, Linux) or self.archs.isdisjoint(other.archs):
             return False
         return self.loader is other.loader or not (self._names_libc and other._names_libc)
+
+    def host(self, environment: "Environment", interpreter: Binary) -> Host:
+        from wheelfix.platforms.linux.host import LinuxHost
+
+        return LinuxHost(environment, interpreter, self._loader)
 
     def other_system(self, binary: Binary) -> str:
         if not isinstance(binary, ElfBinary):
@@ -122,7 +132,7 @@ class Linux(Platform):
         return (in_python and runtimes.is_pythons(name)) or libraries.may_define(name, loaded)
 
     def system_name(self, filename: str) -> str | None:
-        if libraries.is_provided(filename, self._family):
+        if libraries.is_provided(filename, self._loader.family):
             return filename
         return None
 

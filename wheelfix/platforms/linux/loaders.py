@@ -98,10 +98,8 @@ class _Glibc(LinuxLoader):
     def find_definer(
         self, symbol: Import, named: Sequence[SymbolTable], scope: Sequence[SymbolTable]
     ) -> SymbolTable | None:
-        for library in named:
-            assert isinstance(library, ElfSymbols)
-            if library.defined_versions and symbol.version not in library.defined_versions.values():
-                return None
+        if any(library.lacks_version(symbol.version) for library in named):
+            return None
         # The library that is named has to have the version, but any other may have the symbol.
         for library in scope:
             assert isinstance(library, ElfSymbols)

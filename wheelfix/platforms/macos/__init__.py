@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from wheelfix import paths
 from wheelfix.binary.macho.model import MachOBinary, Version
 from wheelfix.binary.model import Binary, Need
 from wheelfix.platforms import modules, runtimes
 from wheelfix.platforms.base import Flaw, Platform
+from wheelfix.platforms.host import Host
 from wheelfix.platforms.macos import flaws, libraries
 from wheelfix.platforms.macos.delocate import Delocate
 from wheelfix.platforms.macos.dyld import Dyld
 from wheelfix.platforms.modules import ModuleName
 from wheelfix.platforms.tokens import LOADER_PATH, ORIGIN
+
+if TYPE_CHECKING:
+    from wheelfix.package.environment import Environment
 
 _TAG = re.compile(r"macosx_(?P<major>\d+)_(?P<minor>\d+)_(?P<arch>\w+)")
 # Of the architectures in each group, those that macOS still runs.
@@ -52,6 +57,11 @@ class MacOS(Platform):
 
     def can_share_machine(self, other: Platform) -> bool:
         return isinstance(other, MacOS) and not self.archs.isdisjoint(other.archs)
+
+    def host(self, environment: "Environment", interpreter: Binary) -> Host:
+        from wheelfix.platforms.macos.host import MacHost
+
+        return MacHost(environment, interpreter)
 
     def other_system(self, binary: Binary) -> str:
         if not isinstance(binary, MachOBinary):

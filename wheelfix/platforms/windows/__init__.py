@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Need
 from wheelfix.binary.pe.model import PeBinary
 from wheelfix.codes import Code
 from wheelfix.platforms.base import Flaw, Platform
+from wheelfix.platforms.host import Host
 from wheelfix.platforms.modules import ModuleName
 from wheelfix.platforms.tokens import LOADER_PATH, ORIGIN
 from wheelfix.platforms.windows.delvewheel import Delvewheel
 from wheelfix.platforms.windows.libraries import Supplier, supplier_of
 from wheelfix.platforms.windows.loader import WindowsLoader
+
+if TYPE_CHECKING:
+    from wheelfix.package.environment import Environment
 
 _ARCH_OF_TAG = {"win32": "x86", "win_amd64": "amd64", "win_arm64": "arm64"}
 _MODULE = re.compile(r"(?P<stem>[^.]+)(\.(?P<abi>[a-z\d]+(-pp\d+)?)-(?P<tag>win\w+))?\.(?i:pyd)")
@@ -36,6 +41,11 @@ class Windows(Platform):
 
     def can_share_machine(self, other: Platform) -> bool:
         return isinstance(other, Windows) and not self.archs.isdisjoint(other.archs)
+
+    def host(self, environment: "Environment", interpreter: Binary) -> Host:
+        from wheelfix.platforms.windows.host import WindowsHost
+
+        return WindowsHost(environment, interpreter)
 
     def other_system(self, binary: Binary) -> str:
         if isinstance(binary, PeBinary):
