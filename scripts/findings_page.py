@@ -7,7 +7,7 @@ from wheelfix.codes import Code, Topic
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 
 INTRODUCTION = """\
-<!-- Made by scripts/findings_page.py from wheelfix/codes.py. -->
+<!-- Made by scripts/findings_page.py from wheelfix/codes. -->
 
 # Findings
 

@@ -7,7 +7,7 @@ from support import wheels
 from support.commands import Venv, check, codes, linux_only, run
 from support.toolchain import PLAIN_LINUX, gcc
 
-from wheelfix import recipes
+from wheelfix.codes import recipes
 
 pytestmark = [pytest.mark.published, linux_only]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
-from wheelfix import recipes
+from wheelfix.codes import recipes
+from wheelfix.codes.recipes import Recipe
 from wheelfix.errors import UsageError
 from wheelfix.findings import Finding, Severity
-from wheelfix.recipes import Recipe
 
 
 class Topic(Enum):
