@@ -9,9 +9,9 @@ from support.toolchain import LINUX, library
 
 HANDLER = """\
 try:
-    library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libcore.so"))
+    ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libcore.so"))
 except OSError:
-    library = None
+    pass
 """
 
 

@@ -4,6 +4,7 @@ The prefix is laid out like a virtual environment's. A path with a leading slash
 the user's machine, outside it.
 """
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterable
@@ -24,6 +25,7 @@ def looks_like_library(path: str) -> bool:
     return _LIBRARY_NAME.search(path) is not None
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def name_key(name: str) -> str:
     """The form in which file names are compared. Only those of Windows ignore case."""
     if name[-4:].lower() in _WINDOWS_SUFFIXES:

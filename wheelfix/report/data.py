@@ -8,6 +8,7 @@ from typing import Any
 from wheelfix import paths
 from wheelfix.report.model import Result
 from wheelfix.resolve.graph import Binding, Load, Rpath, State
+from wheelfix.resolve.tree import Node
 
 SCHEMA_VERSION = 1
 
@@ -47,11 +48,11 @@ def _package(result: Result, *, with_loads: bool) -> dict[str, Any]:
 
 
 def _load(load: Load) -> dict[str, Any]:
-    needs = list(map(_binding, load.bindings))
+    needs = [_binding(binding, load.root) for binding in load.bindings]
     return {"file": paths.display(load.root.path), "arch": load.arch, "needs": needs}
 
 
-def _binding(binding: Binding) -> dict[str, Any]:
+def _binding(binding: Binding, root: Node) -> dict[str, Any]:
     provider = binding.system_file.node if binding.system_file else binding.provider
     return {
         "requester": paths.display(binding.requester.path),
@@ -60,16 +61,16 @@ def _binding(binding: Binding) -> dict[str, Any]:
         "state": binding.state.value,
         "path": provider and paths.display(provider.path),
         "provider": provider and provider.origin.value,
-        "via": _via(binding.rpath),
+        "via": _via(binding.rpath, root),
         "tried": [
-            {"path": attempt.place, "via": _via(attempt.rpath), "reason": attempt.failure}
+            {"path": attempt.place, "via": _via(attempt.rpath, root), "reason": attempt.failure}
             for attempt in binding.attempts
             if binding.state is State.MISSING
         ],
     }
 
 
-def _via(rpath: Rpath | None) -> dict[str, str] | None:
+def _via(rpath: Rpath | None, root: Node) -> dict[str, str] | None:
     if rpath is None:
         return None
-    return {"entry": rpath.text, "of": paths.display(rpath.owner.path)}
+    return {"entry": rpath.text, "of": paths.display((rpath.owner or root).path)}

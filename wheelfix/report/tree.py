@@ -42,16 +42,16 @@ def _tree(load: Load) -> Tree:
     while queue:
         node, branch = queue.popleft()
         for binding in by_requester.pop(node, []):
-            child = branch.add(_text(_describe(binding), _STYLES[binding.state]))
+            child = branch.add(_text(_describe(binding, load.root), _STYLES[binding.state]))
             if binding.provider:
                 queue.append((binding.provider, child))
             elif binding.state is State.MISSING:
-                for line in _attempts(binding):
+                for line in _attempts(binding, load.root):
                     child.add(_text(line, "dim"))
     return root
 
 
-def _describe(binding: Binding) -> str:
+def _describe(binding: Binding, root: Node) -> str:
     name = binding.need.name + (" (weak)" if binding.need.weak else "")
     if binding.system_file:
         node, variable = binding.system_file
@@ -59,25 +59,26 @@ def _describe(binding: Binding) -> str:
         return f"{name} => {node.path}{_ORIGINS[node.origin]}{how}"
     if binding.provider is None:
         return f"{name}: {'NOT FOUND' if binding.state is State.MISSING else binding.state.value}"
-    how = " (already loaded)" if binding.reused else _via(binding.rpath, binding.requester)
+    how = " (already loaded)" if binding.reused else _via(binding.rpath, binding.requester, root)
     return (
         f"{name} => {paths.display(binding.provider.path)}{_ORIGINS[binding.provider.origin]}{how}"
     )
 
 
-def _attempts(binding: Binding) -> list[str]:
+def _attempts(binding: Binding, root: Node) -> list[str]:
     lines = []
     for attempt in binding.attempts:
-        via = _via(attempt.rpath, binding.requester)
+        via = _via(attempt.rpath, binding.requester, root)
         is_obvious = via == f" (via {paths.folder_of(attempt.place)})"
         lines.append(f"tried {attempt.place}{'' if is_obvious else via}: {attempt.failure}")
     return lines or ["it has no search path, and this is not a system library"]
 
 
-def _via(rpath: Rpath | None, requester: Node) -> str:
+def _via(rpath: Rpath | None, requester: Node, root: Node) -> str:
     if rpath is None:
         return ""
-    inherited = "" if rpath.owner is requester else f", inherited from {rpath.owner.filename}"
+    owner = rpath.owner or root
+    inherited = "" if owner is requester else f", inherited from {owner.filename}"
     return f" (via {rpath.text or 'an empty rpath'}{inherited})"
 
 

@@ -65,9 +65,11 @@ class Assumptions:
         """The same from inherited rpaths, which only a first try at loading shows."""
         evidence: defaultdict[str, Evidence] = defaultdict(dict)
         for load in loads:
+            if not unprovided or load.succeeds:
+                continue
             for binding in load.bindings:
                 if binding.is_fatal and binding.filename in unprovided:
-                    evidence[binding.filename] |= self._evidence_in_attempts(binding)
+                    evidence[binding.filename] |= self._evidence_in_attempts(binding, load.root)
         for name in sorted(evidence):
             if siblings.is_common(name):
                 continue
@@ -91,10 +93,10 @@ class Assumptions:
                 for need in binary.needs:
                     yield node, binary, need
 
-    def _evidence_in_attempts(self, miss: Binding) -> Evidence:
+    def _evidence_in_attempts(self, miss: Binding, root: Node) -> Evidence:
         """Where the files point whose rpaths were tried for a need."""
         evidence: Evidence = {}
-        owners = [attempt.rpath.owner for attempt in miss.attempts if attempt.rpath]
+        owners = [attempt.rpath.owner or root for attempt in miss.attempts if attempt.rpath]
         for owner in dict.fromkeys(owners):
             if binary := owner.binary(miss.binary.arch):
                 evidence |= siblings.pointed_at(self.platform, owner, binary, miss.need)

@@ -97,7 +97,7 @@ class DllRoutes:
         """The routes that an entry point gets, other than its own folder."""
         binary = root.binaries[0]
         if binary.kind is Kind.EXECUTABLE:
-            return Routes(_rpaths(ON_PATH, root, _folders(tree.nodes.values())), [], False)
+            return Routes(_rpaths(ON_PATH, _folders(tree.nodes.values())), [], False)
 
         startup = self._python.startup
         prelude = startup.before(root.path)
@@ -115,13 +115,13 @@ class DllRoutes:
         for step in reversed(steps):
             if step.action is Action.ADD_FOLDER and step.path is not None:
                 added.append(_in_prefix(step.path))
-        folders = _rpaths(ADDED, root, added)
+        folders = _rpaths(ADDED, added)
         if not is_complete:
             own = [node for node in tree.nodes.values() if node.origin is Origin.PACKAGE]
             own += _of_siblings({f"{paths.SITE}/{siblings.top_level(root.path)}"}, tree)
-            folders += _rpaths(UNFOLLOWED, root, _folders(own))
+            folders += _rpaths(UNFOLLOWED, _folders(own))
         imported = {step.path for step in steps if step.action is Action.IMPORT_OTHER}
-        folders += _rpaths(BY_SIBLING, root, _folders(_of_siblings(imported, tree)))
+        folders += _rpaths(BY_SIBLING, _folders(_of_siblings(imported, tree)))
 
         opened = [step.path for step in steps if step.action is Action.LOAD and step.path]
         opened += (paths.join(folder, name) for name in names for folder in added)
@@ -214,5 +214,5 @@ def _folders(nodes: Iterable[Node]) -> list[str]:
     return sorted({node.folder for node in nodes})
 
 
-def _rpaths(how: str, root: Node, folders: Iterable[str]) -> list[Rpath]:
-    return [Rpath(how, root, folder or ".") for folder in folders]
+def _rpaths(how: str, folders: Iterable[str]) -> list[Rpath]:
+    return [Rpath(how, None, folder or ".") for folder in folders]

@@ -1,6 +1,9 @@
 """The result of loading one entry point: what each need binds to, and how."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 from wheelfix import paths
@@ -22,7 +25,7 @@ class Rpath(NamedTuple):
     """An rpath in effect, which may be inherited from another file."""
 
     text: str
-    owner: Node
+    owner: Node | None  # None for the entry point, so that loads can share what inherits from it
     folder: str | None  # None where it depends on the machine or the working directory
 
 
@@ -67,16 +70,44 @@ class Binding(NamedTuple):
         return self.state is State.MISSING and not self.need.weak
 
 
-class Load(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Visit:
+    """The loader's turn at one binary. Loads in which it goes the same way share one object."""
+
+    node: Node
+    binary: Binary
+    bindings: tuple[Binding, ...]
+    providers: tuple[Node, ...]
+    succeeds: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
     """A fresh process that loads `root` and nothing else."""
 
     root: Node
     arch: str  # of the processor, which may be a variant of the binary's
     binary: Binary
-    bindings: tuple[Binding, ...]
+    visits: tuple[Visit, ...]
     nodes: tuple[Node, ...]  # the files that it loads, in order, `root` first
 
     @property
+    def bindings(self) -> Iterator[Binding]:
+        """Every need of every binary, in the loader's order."""
+        for visit in self.visits:
+            yield from visit.bindings
+
+    @cached_property
     def succeeds(self) -> bool:
         """Whether every library that it cannot do without is found."""
-        return not any(binding.is_fatal for binding in self.bindings)
+        return all(visit.succeeds for visit in self.visits)
+
+
+def distinct_visits(loads: Iterable[Load]) -> dict[Visit, Load]:
+    """Each visit once, with the first of the loads that makes it."""
+    first_loads: dict[Visit, Load] = {}
+    for load in loads:
+        for visit in load.visits:
+            if visit not in first_loads:
+                first_loads[visit] = load
+    return first_loads

@@ -11,7 +11,7 @@ from wheelfix.binary.model import Binary, BinaryId, Edit
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.graph import Binding, Load
+from wheelfix.resolve.graph import Binding, Load, Visit, distinct_visits
 from wheelfix.resolve.python import PackagePython
 from wheelfix.resolve.search import Search
 from wheelfix.resolve.surroundings import Surroundings
@@ -48,11 +48,16 @@ class Resolution:
                 yield node, binary
 
     @cached_property
+    def visits(self) -> Mapping[Visit, Load]:
+        """Each way in which any load settles a binary's needs, with the first such load."""
+        return distinct_visits(self.loads)
+
+    @cached_property
     def bindings(self) -> Mapping[tuple[Node, str], Mapping[str, Sequence[Binding]]]:
-        """By requester and architecture, then by need: its binding in each load."""
+        """By requester and architecture, then by need: its binding in each visit."""
         found: dict[tuple[Node, str], dict[str, list[Binding]]] = {}
-        for load in self.loads:
-            for binding in load.bindings:
+        for visit in self.visits:
+            for binding in visit.bindings:
                 needs = found.setdefault((binding.requester, binding.binary.arch), {})
                 needs.setdefault(binding.need.name, []).append(binding)
         return found

@@ -1,16 +1,16 @@
 """The resolve step: lay a package out among its siblings, and load each entry point."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, BinaryId, Edit, Kind
+from wheelfix.binary.model import BinaryId, Edit, Kind
 from wheelfix.options import Options
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
 from wheelfix.resolve.assumptions import Assumptions
+from wheelfix.resolve.entry_points import load_entry_points
 from wheelfix.resolve.graph import Load
 from wheelfix.resolve.python import PackagePython
 from wheelfix.resolve.resolution import Resolution
@@ -59,7 +59,7 @@ def _resolve(
         search = Search(tree, platform.loader, options.exclude, dll_routes, surroundings.machine)
         loads: list[Load] = []
         for arch in archs:
-            loads += _load_entry_points(native, arch, search)
+            loads += load_entry_points(native, arch, search)
         return Resolution(
             contents=contents,
             surroundings=surroundings,
@@ -134,32 +134,3 @@ def _needed_from_siblings(native: Sequence[Node], platform: Platform, options: O
         if not is_provided and not paths.matches_any(name, options.exclude):
             wanted.add(name)
     return wanted
-
-
-def _load_entry_points(native: Sequence[Node], arch: str, search: Search) -> Iterator[Load]:
-    """Load modules and executables, and then the libraries that those did not reach."""
-    binaries: dict[Node, Binary] = {}
-    roots = []
-    for node in native:
-        if binary := node.binary(arch):
-            binaries[node] = binary
-            if binary.is_module or binary.kind is not Kind.LIBRARY:
-                roots.append(node)
-    unreached = dict(binaries)
-    while unreached:
-        for root in roots or _needed_by_none(unreached):
-            load = search.load(root, arch)
-            yield load
-            for node in load.nodes:
-                unreached.pop(node, None)
-        roots = []
-
-
-def _needed_by_none(libraries: Mapping[Node, Binary]) -> list[Node]:
-    """The libraries that no other one needs; or, where they all need each other, the first."""
-    requesters = defaultdict(set)
-    for node, binary in libraries.items():
-        for need in binary.needs:
-            requesters[paths.name_key(paths.basename(need.name))].add(node)
-    unneeded = [node for node in libraries if requesters[paths.name_key(node.filename)] <= {node}]
-    return unneeded or list(libraries)[:1]

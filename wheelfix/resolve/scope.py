@@ -9,7 +9,7 @@ from wheelfix.binary.model import Binary, BinaryId, Kind, Need
 from wheelfix.binary.symbols import SymbolTable
 from wheelfix.platforms.host import HostPlace
 from wheelfix.resolve import known_libraries
-from wheelfix.resolve.graph import Load, State
+from wheelfix.resolve.graph import Load, State, Visit
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Node, Origin
 
@@ -37,20 +37,23 @@ def library_in(resolution: Resolution, node: Node, arch: str) -> Library | None:
 class Scope:
     """The libraries of a load, followed on through the siblings' own needs."""
 
-    def __init__(self, resolution: Resolution, load: Load) -> None:
+    def __init__(self, resolution: Resolution, load: Load, *, near: Visit | None = None) -> None:
+        """With `near`, only that binary and its direct providers, as any load with it has them."""
         self._resolution = resolution
         self._arch = load.arch
         self._machine = resolution.surroundings.machine
         self._in_python = load.binary.kind is not Kind.EXECUTABLE
-        self._loaded = {paths.name_key(node.filename): node for node in load.nodes}
-        self._bindings = {(each.requester, each.need.name): each for each in load.bindings}
+        self._near = near
+        nodes, bindings = ([near.node], near.bindings) if near else (load.nodes, load.bindings)
+        self._loaded = {paths.name_key(node.filename): node for node in nodes}
+        self._bindings = {(each.requester, each.need.name): each for each in bindings}
         self._libraries: dict[Node, Library | None] = {}
 
         self.system: set[str] = set()  # the file names of the system's libraries
         self.unseen: set[str] = set()  # those of libraries that could define anything
         interpreter = self._machine.interpreter if self._machine else []
         self.is_real = bool(interpreter)  # it has the very files of the system and the interpreter
-        self._follow([*interpreter, *load.nodes] if self._in_python else load.nodes)
+        self._follow([*interpreter, *nodes] if self._in_python else nodes)
         self.libraries = list(filter(None, self._libraries.values()))  # in the loader's order
         self.tables = [library.symbols for library in self.libraries]
 
@@ -83,6 +86,8 @@ class Scope:
             library = self._libraries[node] = library_in(self._resolution, node, self._arch)
             if library is None:
                 self._note_absent(node.filename)
+                continue
+            if self._near and node is not self._near.node:
                 continue
             for need in library.binary.needs:
                 if providers := self._providers(library, need):

@@ -1,8 +1,9 @@
 """The part of the file system that a loader would see once the package is installed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from wheelfix import paths
@@ -51,16 +52,12 @@ class Node:
     evidence: str = ""  # for a sibling's file, how we know of it
     is_from_environment: bool = False  # it was seen in a site-packages, not in a wheel
     seen_file: SeenFile | None = None
+    folder: str = field(init=False)  # its install path
+    filename: str = field(init=False)
 
-    @property
-    def folder(self) -> str:
-        """The install path of its folder."""
-        return paths.folder_of(self.path)
-
-    @property
-    def filename(self) -> str:
-        """The last part of its path."""
-        return paths.basename(self.path)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", paths.folder_of(self.path))
+        object.__setattr__(self, "filename", paths.basename(self.path))
 
     @property
     def sonames(self) -> set[str]:
@@ -105,11 +102,15 @@ class Tree:
         for node in nodes:
             if self.nodes.setdefault(node.path, node) is node:
                 self.by_filename.add(node.filename, node)
-                for soname in node.sonames:
-                    self.by_soname.add(soname, node)
-        self._by_folded_path = {path.casefold(): node for path, node in self.nodes.items()}
-        known = [paths.SITE, *(node.folder for node in self.nodes.values())]
-        self.folders = folders | paths.with_ancestors(known)
+                if node.binaries:
+                    for soname in node.sonames:
+                        self.by_soname.add(soname, node)
+        holders = {paths.SITE, *(node.folder for node in self.nodes.values())}
+        self.folders = folders | paths.with_ancestors(holders - folders)
+
+    @cached_property
+    def _by_folded_path(self) -> dict[str, Node]:
+        return {path.casefold(): node for path, node in self.nodes.items()}
 
     def find(self, path: str, *, ignore_case: bool = False) -> Node | None:
         """Look a path up as the kernel does, for which `missing/../lib` does not exist."""

@@ -53,12 +53,13 @@ def _copies_that_meet(loads: Sequence[Load]) -> Iterator[tuple[str, set[Node]]]:
 
 def _files_by_library(loads: Iterable[Load]) -> dict[str, set[Node]]:
     """The files that these loads need, by the name that each gives itself."""
-    copies = defaultdict(set)
+    needed: defaultdict[str, set[Node]] = defaultdict(set)
     for load in loads:
-        for node in load.nodes[1:]:
-            binary = node.binary(load.arch)
-            if binary and binary.soname:
-                copies[paths.name_key(paths.basename(binary.soname))].add(node)
-            else:
-                copies[paths.name_key(node.filename)].add(node)
-    return copies
+        needed[load.arch].update(load.nodes[1:])
+    copies = defaultdict(set)
+    for arch, nodes in needed.items():
+        for node in nodes:
+            binary = node.binary(arch)
+            name = paths.basename(binary.soname) if binary and binary.soname else node.filename
+            copies[paths.name_key(name)].add(node)
+    return dict(sorted(copies.items()))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from wheelfix.binary.model import Binary, Kind
+from wheelfix.binary.model import Kind
 from wheelfix.platforms.base import Flaw
-from wheelfix.resolve.graph import Load
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules.fault import Fault, fixable
 
@@ -17,7 +16,8 @@ def check(resolution: Resolution) -> Iterator[Fault]:
         flaws += platform.flaws(node.name, binary)
     for load in resolution.loads:
         if load.binary.kind is not Kind.EXECUTABLE:
-            flaws += platform.flaws_when_opened(_own_files(load))
+            files = [(visit.node.name, visit.binary) for visit in load.visits]
+            flaws += platform.flaws_when_opened(files)
 
     machine = resolution.surroundings.machine
     for binary, anywhere, edit in dict.fromkeys(flaws):
@@ -28,11 +28,3 @@ def check(resolution: Resolution) -> Iterator[Fault]:
             yield Fault(finding)
         else:
             yield fixable(finding, binary, edit)
-
-
-def _own_files(load: Load) -> list[tuple[str, Binary]]:
-    files = []
-    for node in load.nodes:
-        if binary := node.binary(load.arch):
-            files.append((node.name, binary))
-    return files

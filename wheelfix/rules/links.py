@@ -20,15 +20,18 @@ class Links:
     def leading_to(self, path: str) -> list[str]:
         """The file itself, and then every file whose load takes it in."""
         found = [path]
+        seen = {path}
         for each in found:
-            found += sorted(self._requesters[each].difference(found))
+            if new := self._requesters[each] - seen:
+                found += sorted(new)
+                seen |= new
         return found
 
 
 def _links(resolution: Resolution) -> Iterator[tuple[str, str]]:
     tree = resolution.tree
-    for load in resolution.loads:
-        for binding in load.bindings:
+    for visit in resolution.visits:
+        for binding in visit.bindings:
             if binding.provider:
                 yield binding.requester.path, binding.provider.path
             elif binding.state is State.MISSING:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wheelfix import paths
 from wheelfix.platforms.places import is_build_path
 from wheelfix.resolve import siblings
-from wheelfix.resolve.graph import Attempt, Binding
+from wheelfix.resolve.graph import Attempt, Binding, Rpath
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Node, Origin
 
@@ -115,13 +115,18 @@ def _may_serve_users(resolution: Resolution, miss: Binding, attempt: Attempt) ->
     if resolution.platform.loader.is_sealed(attempt.path):
         return False
     if is_build_path(text):
-        if attempt.rpath and text in resolution.requested_rpaths(attempt.rpath.owner):
+        if attempt.rpath and _is_requested(resolution, miss, attempt.rpath):
             return True
         return paths.matches_any(text, resolution.options.keep_rpath)
     if not attempt.is_known:
         return text.startswith("/") or resolution.platform.loader.depends_on_machine(text)
     is_in_prefix_lib = paths.folder_of(paths.normalise(attempt.path)) == "lib"
     return text.startswith("/") or is_in_prefix_lib
+
+
+def _is_requested(resolution: Resolution, miss: Binding, rpath: Rpath) -> bool:
+    owners = [rpath.owner or load.root for load in resolution.loads_of[miss.requester]]
+    return any(rpath.text in resolution.requested_rpaths(owner) for owner in owners)
 
 
 def _is_real_for_users(path: str) -> bool:

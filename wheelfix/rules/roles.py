@@ -1,5 +1,6 @@
 """Which files a package cannot do without. docs/rules.md has the rules."""
 
+import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
@@ -33,6 +34,7 @@ class Roles:
         self._faulty = faulty
         self._failing = failing
         self._binaries = {file.path: binary for file, binary in contents.each_binary()}
+        self._why_optional = functools.cache(self._find_why_optional)
 
     def required_by(self, path: str) -> list[str]:
         """The files that are required in their own right and load this one, itself included."""
@@ -67,7 +69,7 @@ class Roles:
         command = paths.join(paths.SCHEME_ROOTS["scripts"], paths.basename(path))
         return self.is_program(path) and command in self._files.paths
 
-    def _why_optional(self, path: str) -> str:
+    def _find_why_optional(self, path: str) -> str:
         """The same for the file in its own right, whatever links it, and without a subject."""
         if self._is_command(path):
             return ""

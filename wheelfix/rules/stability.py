@@ -39,11 +39,16 @@ def conflicts(before: Resolution, after: Resolution) -> list[Finding]:
 
 
 def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Binding]]:
+    if after is before:
+        return
     later_loads = {(load.root.path, load.arch): load for load in after.loads}
     for load in before.loads:
         path, arch = load.root.path, load.arch
         # A library that nothing reached before may still be opened directly.
-        later = later_loads.get((path, arch)) or after.load(after.tree.nodes[path], arch)
+        later = later_loads.get((path, arch))
+        if later is None:
+            requesters = [visit.node.path for visit in load.visits]
+            later = after.search.load(after.tree.nodes[path], arch, as_far_as=requesters)
         now = {(each.requester.path, each.need.name): each for each in later.bindings}
         succeeded = load.succeeds
         for old in load.bindings:

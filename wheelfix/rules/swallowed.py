@@ -57,7 +57,7 @@ def _fault(name: str, source: bytes, module: Module, swallowed: Swallowed) -> Fa
         descriptions[handler] = " or ".join(dict.fromkeys(libraries))
         places.append(f"line {handler.lineno} hides any failure to load {descriptions[handler]}")
         subjects += libraries
-    message = f"The handler at {listing(places)}."
+    message = f"The handler at {listing(places, most=6)}."
     finding = Code.SWALLOWED_LOAD_ERROR.finding("warning", name, message, subjects=subjects)
 
     patched = add_warnings(name, source, module, descriptions)

@@ -7,9 +7,9 @@ from wheelfix.binary.model import Kind
 from wheelfix.binary.symbols import Import, SymbolTable
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.graph import Load, State
+from wheelfix.resolve.graph import Load, State, Visit
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.resolve.scope import Library, Scope
+from wheelfix.resolve.scope import Library, Scope, library_in
 from wheelfix.resolve.tree import Origin
 from wheelfix.rules import symbol_causes, underlinked
 from wheelfix.rules.fault import Fault
@@ -18,19 +18,43 @@ from wheelfix.rules.fault import Fault
 def check(resolution: Resolution) -> Iterator[Fault]:
     """The faults of each binary, from the first load in which any of its symbols is undefined."""
     judge = _Judge(resolution.platform)
+    is_content: dict[Visit, bool] = {}
     accused = set()
     # Python binds every symbol at once, and a program only those that it comes to use.
     for load in sorted(resolution.loads, key=_is_program):
         if not load.succeeds:
             continue  # it never gets as far as its symbols
+        in_doubt = set()
+        for visit in load.visits:
+            if visit not in is_content:
+                is_content[visit] = _is_content_with_providers(resolution, load, visit, judge)
+            if not is_content[visit] and (visit.node, visit.binary.arch) not in accused:
+                in_doubt.add(visit.node)
+        if not in_doubt:
+            continue
+
         scope = Scope(resolution, load)
         for library in scope.libraries:
-            if library.node.origin is not Origin.PACKAGE or library in accused:
+            if library.node not in in_doubt:
                 continue
             with suppress(MalformedBinaryError):
                 if undefined := judge.undefined(library, scope, in_python=not _is_program(load)):
-                    accused.add(library)
+                    accused.add((library.node, library.binary.arch))
                     yield from _faults(resolution, load, scope, library, undefined)
+
+
+def _is_content_with_providers(
+    resolution: Resolution, load: Load, visit: Visit, judge: "_Judge"
+) -> bool:
+    """Whether a binary's own needs define all its imports, so that the rest cannot matter."""
+    library = library_in(resolution, visit.node, load.arch)
+    if library is None:
+        return True
+    scope = Scope(resolution, load, near=visit)
+    with suppress(MalformedBinaryError):
+        if not any(table.reexported or table.forwarders for table in scope.tables):
+            return not judge.undefined(library, scope, in_python=not _is_program(load))
+    return False
 
 
 def unjudged(resolution: Resolution) -> list[str]:

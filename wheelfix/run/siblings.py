@@ -2,6 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property
@@ -30,12 +31,14 @@ class Sibling(ABC):
     def __init__(self, path: Path, libraries: Iterable[File]) -> None:
         self.path = path
         self.libraries = list(libraries)
-        self._folders = _folders_of(self.libraries)
+        self._libraries_below = _count_by_folder(self.libraries)
+        self._folders = frozenset(self._libraries_below)
+        self._by_name = {file.name: file for file in self.libraries}
         self._by_filename: dict[str, list[File]] = {}
         for file in self.libraries:
             key = paths.name_key(paths.basename(file.path))
             self._by_filename.setdefault(key, []).append(file)
-        self._nodes: dict[File, Node] = {}
+        self._nodes: dict[str, Node] = {}
         self._lock = threading.Lock()
 
     @abstractmethod
@@ -48,17 +51,19 @@ class Sibling(ABC):
         for filename in sorted(self._by_filename.keys() & map(paths.name_key, filenames)):
             files += (file for file in self._by_filename[filename] if file.name not in own_files)
         with self._lock:
-            if unread := [file for file in files if file not in self._nodes]:
+            if unread := [file for file in files if file.name not in self._nodes]:
                 with self.opened() as open_file:
                     for file in unread:
-                        self._nodes[file] = self._node(file, _linkable_as(open_file, file))
-        return [self._nodes[file] for file in files]
+                        self._nodes[file.name] = self._node(file, _linkable_as(open_file, file))
+        return [self._nodes[file.name] for file in files]
 
     def folders(self, own_files: Collection[str]) -> frozenset[str]:
         """The folders that it has libraries in or below, leaving out `own_files`."""
         if not own_files:
             return self._folders
-        return _folders_of(file for file in self.libraries if file.name not in own_files)
+        own = _count_by_folder(self._by_name[name] for name in own_files if name in self._by_name)
+        only_own = (folder for folder in own if own[folder] == self._libraries_below[folder])
+        return self._folders.difference(only_own)
 
     @abstractmethod
     def files_of(self, project: str) -> Collection[str]:
@@ -187,8 +192,12 @@ def _is_library(file: File) -> bool:
     return paths.looks_like_library(file.path)
 
 
-def _folders_of(files: Iterable[File]) -> frozenset[str]:
-    return paths.with_ancestors(paths.folder_of(file.path) for file in files)
+def _count_by_folder(files: Iterable[File]) -> Counter[str]:
+    """How many of the files lie in or below each folder."""
+    counts: Counter[str] = Counter()
+    for file in files:
+        counts.update(paths.with_ancestors([paths.folder_of(file.path)]))
+    return counts
 
 
 def _linkable_as(open_file: Opener, file: File) -> frozenset[Machine]:
