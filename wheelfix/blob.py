@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 CHUNK_SIZE = 1 << 20
+_PAGE_SIZE = 16 << 10
+_MOST_PAGES = 16
 
 
 class Blob(Protocol):
@@ -31,14 +33,26 @@ class MemoryBlob:
 
 
 class FileBlob:
-    """A file on disk, which is open only during a read."""
+    """A file on disk that does not change. It is open only during a read."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self.size = path.stat().st_size
+        self._pages: dict[int, bytes] = {}  # a binary's tables are read a few bytes at a time
 
     def read(self, offset: int, size: int) -> bytes:
-        with self._path.open("rb") as file:
+        number, start = divmod(offset, _PAGE_SIZE)
+        if start + size > _PAGE_SIZE:
+            return self._read_from_disk(offset, size)
+        page = self._pages.get(number)
+        if page is None:
+            if len(self._pages) >= _MOST_PAGES:
+                self._pages.clear()
+            page = self._pages[number] = self._read_from_disk(offset - start, _PAGE_SIZE)
+        return page[start : start + size]
+
+    def _read_from_disk(self, offset: int, size: int) -> bytes:
+        with open(self._path, "rb") as file:
             file.seek(min(offset, self.size))
             return file.read(size)
 

@@ -5,7 +5,7 @@ import pytest
 from wheelfix import paths
 from wheelfix.source.files import Files
 from wheelfix.source.startup import Startup
-from wheelfix.source.uses import find_uses
+from wheelfix.source.uses import Uses
 
 MODULE = f"{paths.SITE}/pkg/sub/_ext.pyd"
 BINARIES = ["pkg/sub/_ext.pyd", "pkg/lib/a.dll", "pkg/lib/b.dll", "pkg.libs/c.dll"]
@@ -79,7 +79,8 @@ def test_pth_file_and_the_module_that_it_imports():
 def test_preloads(source):
     prelude = startup(source).before(MODULE)
     assert shown(prelude.preloaded) == ["pkg/lib/a.dll", "pkg/lib/b.dll"]
-    assert [step.path for step in prelude.always_loaded] == prelude.preloaded
+    always_loaded = startup(source).always_loaded_before(MODULE)
+    assert [step.path for step in always_loaded] == prelude.preloaded
 
 
 @pytest.mark.parametrize(
@@ -136,5 +137,5 @@ def test_shared_symbols(source, expected):
 )
 def test_odd_source(source):
     package = files({"pkg/__init__.py": source})
-    assert Startup(package, ["win32"]).before(MODULE).always_loaded == []
-    assert not any(use.guard for use in find_uses(package, modules=[MODULE], others=[])[MODULE])
+    assert Startup(package, ["win32"]).always_loaded_before(MODULE) == []
+    assert not any(use.guard for use in Uses(package, modules=[MODULE], others=[]).of(MODULE))

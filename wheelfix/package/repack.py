@@ -7,13 +7,15 @@ import tempfile
 from collections.abc import Collection, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelfix.blob import Blob, MemoryBlob, equal, save
+from wheelfix import paths
+from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, equal, save
 from wheelfix.errors import InputError, RepairError, UsageError, VerificationError
 from wheelfix.package import atomic, record
-from wheelfix.package.wheel import Wheel
+from wheelfix.package.wheel import Wheel, within_budget
 from wheelfix.package.zip.deflate import Deflated, deflate
 from wheelfix.package.zip.records import FLAG_UTF8, Member
 from wheelfix.package.zip.write import ZipWriter
@@ -36,6 +38,13 @@ class WritableWheel(Wheel):
     @property
     def is_in_place(self) -> bool:
         return self.destination == self.path
+
+    @cached_property
+    def _worth_keeping(self) -> set[str]:
+        """Large libraries too, so that an edit need not inflate them again."""
+        large = (file for file in self.files if file.size > CHUNK_SIZE)
+        libraries = (file for file in large if paths.looks_like_library(file.path))
+        return super()._worth_keeping | within_budget(libraries)
 
     @contextmanager
     def draft(self, pool: Executor, elsewhere: Path | None = None) -> Iterator["WheelDraft"]:

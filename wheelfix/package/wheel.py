@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
@@ -49,7 +49,6 @@ class Wheel:
             self.record_name = f"{self.dist_info}/RECORD"
             self.rows = self._read_record()
             self.files = self._list_files()
-            self._worth_keeping = _worth_keeping(self.files)
             self.metadata = replace(identity, document=self._read_metadata())
         except BaseException:
             self.close()
@@ -104,6 +103,11 @@ class Wheel:
     def was_modified(self) -> bool:
         """Whether the file has been written to since it was opened."""
         return self._archive.was_modified
+
+    @cached_property
+    def _worth_keeping(self) -> set[str]:
+        """The files to keep once read. Weighing a fault has all the Python searched."""
+        return within_budget(file for file in self.files if file.name.endswith(".py"))
 
     def _find_dist_info(self) -> str:
         tops = {name.partition("/")[0] for name in self.zip.members if "/" in name}
@@ -163,15 +167,14 @@ class Wheel:
         return files
 
 
-def _worth_keeping(files: Sequence[File]) -> set[str]:
-    """Libraries to keep in memory once read, so that an edit need not inflate them again."""
+def within_budget(files: Iterable[File]) -> set[str]:
+    """The names of as many of the files as may stay in memory."""
     names = set()
     total = 0
     for file in files:
-        if file.size > CHUNK_SIZE and paths.looks_like_library(file.path):
-            total += file.size
-            if total <= _KEPT_BYTES:
-                names.add(file.name)
+        total += file.size
+        if total <= _KEPT_BYTES:
+            names.add(file.name)
     return names
 
 

@@ -50,9 +50,9 @@ class BlockHomes:
 
     def _of_library(self, library: str) -> list[str | None]:
         """It is opened by its path, so the block has to run before the Python that names it."""
-        from wheelfix.source.uses import find_uses
+        from wheelfix.source.uses import Uses
 
-        uses = find_uses(self._python.files, modules=(), others=[library]).get(library, ())
+        uses = list(Uses(self._python.files, modules=(), others=[library]).of(library))
         anchors = [use.script for use in uses] or [library]
         return [next(iter(self._own_inits_above(anchor)), None) for anchor in anchors]
 

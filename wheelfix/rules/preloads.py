@@ -1,6 +1,6 @@
 """Libraries that are always at hand already, so that a missing route goes unnoticed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from wheelfix import paths
@@ -10,7 +10,7 @@ from wheelfix.resolve.graph import Load
 from wheelfix.resolve.layouts import LAUNCHED_WITH
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules.roles import Roles
-from wheelfix.source.startup import Prelude, Startup
+from wheelfix.source.startup import Startup
 from wheelfix.source.steps import Step
 
 _NOT_FOUND = {
@@ -56,7 +56,7 @@ class Preloads:
         entries = self.roles.required_by(path)
         if all(map(self.startup.may_share_symbols, entries)):
             return "start-up first loads other libraries for all to use"
-        is_named_only = all(self.roles.uses(e) and not self.roles.is_module(e) for e in entries)
+        is_named_only = all(map(self._is_only_named, entries))
         if is_named_only and not self.startup.loads_libraries:
             return "the package's Python never loads it, so it is another program's plugin"
         return ""
@@ -72,26 +72,28 @@ class Preloads:
             return folder
         return None
 
-    def _preludes(self, entries: list[str]) -> Iterator[Prelude]:
-        for entry in entries:
-            scripts = sorted({use.script for use in self.roles.uses(entry)})
-            if self.roles.is_module(entry):
-                yield self.startup.before(entry)
-            elif not scripts:
-                # Other packages link to it, and need not import this one.
-                yield Prelude((), (), has_unfollowed_route=False)
-            else:
-                for script in scripts:
-                    yield self.startup.before(entry, script=script)
+    def _is_only_named(self, path: str) -> bool:
+        return not self.roles.is_module(path) and any(self.roles.uses(path))
 
-    def _answering(self, prelude: Prelude, arch: str, needs: set[str]) -> Step | None:
+    def _preludes(self, entries: list[str]) -> Iterator[Sequence[Step]]:
+        """For each way to one of the entry points, the loads that always come first."""
+        for entry in entries:
+            if self.roles.is_module(entry):
+                yield self.startup.always_loaded_before(entry)
+                continue
+            if not any(self.roles.uses(entry)):
+                yield ()  # other packages link to it, and need not import this one
+            for use in self.roles.uses(entry):
+                yield self.startup.always_loaded_before(entry, script=use.script)
+
+    def _answering(self, prelude: Sequence[Step], arch: str, needs: set[str]) -> Step | None:
         """The step after which a loaded library answers to each of the needs."""
         for step, _, names in self._loads(prelude, arch):
             if needs and needs <= names:
                 return step
         return None
 
-    def _sharing_symbols(self, prelude: Prelude, arch: str, finding: Finding) -> Step | None:
+    def _sharing_symbols(self, prelude: Sequence[Step], arch: str, finding: Finding) -> Step | None:
         """The step after which any file can use the symbols of the finding's libraries."""
         lacking = {name for name in finding.subjects if self.resolution.tree.by_filename[name]}
         for step, load, _ in self._loads(prelude, arch):
@@ -101,11 +103,11 @@ class Preloads:
                     return step
         return None
 
-    def _loads(self, prelude: Prelude, arch: str) -> Iterator[tuple[Step, Load, set[str]]]:
+    def _loads(self, prelude: Sequence[Step], arch: str) -> Iterator[tuple[Step, Load, set[str]]]:
         """Each load that succeeds in its turn, with all the names that are answered to by then."""
         answers_to = self.resolution.platform.loader.answers_to
         names: set[str] = set()
-        for step in prelude.always_loaded:
+        for step in prelude:
             node = self.resolution.tree.nodes.get(step.path or "")
             if node is None or node.binary(arch) is None:
                 continue

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from wheelfix import paths
@@ -10,7 +10,7 @@ from wheelfix.binary.model import Kind
 from wheelfix.package.contents import Contents
 from wheelfix.rules.links import Links
 from wheelfix.source.files import Files
-from wheelfix.source.uses import Use, find_uses
+from wheelfix.source.uses import Use, Uses
 
 _FOLDERS_OF_COMMANDS = ("bin", "sbin", "libexec", "scripts")
 _TEST_OR_EXAMPLE = re.compile(r"test|example|sample|demo|bench", re.IGNORECASE)
@@ -45,15 +45,19 @@ class Roles:
         leading = self._links.leading_to(path)
         if not all(map(self._why_optional, leading)):
             return ""
-        if len(leading) == 1 or self.uses(path):
+        if len(leading) == 1 or any(self.uses(path)):
             return f"it {self._why_optional(path)}"
-        entry = next(filter(self.uses, leading), leading[-1])
+        entry = next((each for each in leading if any(self.uses(each))), leading[-1])
         reason = f"{paths.basename(entry)} {self._why_optional(entry)}"
         return f"only optional files load it ({reason})"
 
-    def uses(self, path: str) -> Sequence[Use]:
+    def uses(self, path: str) -> Iterator[Use]:
         """Where the package's Python imports or names a file."""
-        return self._uses.get(path, ())
+        return self._uses.of(path)
+
+    def guarded_uses(self, path: str) -> Iterator[Use]:
+        """Where it carries on if the file does not load."""
+        return self._uses.guarded(path)
 
     def is_module(self, path: str) -> bool:
         """Whether a file is an extension module. One that could not be read is taken for one."""
@@ -75,8 +79,8 @@ class Roles:
             return ""
         if self._has_working_alternative(path):
             return "is one of several alternatives, and another of them loads"
-        if uses := self.uses(path):
-            if all(use.guard and not use.is_probe for use in uses):
+        if any(self.uses(path)):
+            if all(use.guard and not use.is_probe for use in self.uses(path)):
                 return "is imported only where a failure is caught"
             return ""
         if self.is_module(path) or not self._is_beside_a_product(path):
@@ -105,10 +109,9 @@ class Roles:
         return any(path not in self._links.leading_to(each) for each in products)
 
     def _has_working_alternative(self, path: str) -> bool:
-        uses = set(self.uses(path))
-        if uses and all(use.is_probe for use in uses):
-            for use in uses:
-                others = [each for each in self._binaries if use in self._all_uses.get(each, ())]
+        if any(self.uses(path)) and all(use.is_probe for use in self.uses(path)):
+            for use in self.uses(path):
+                others = [each for each in self._binaries if use in self._all_uses.of(each)]
                 if self._broken.issuperset(others):
                     return False
             return True
@@ -131,7 +134,7 @@ class Roles:
     @cached_property
     def _has_command(self) -> bool:
         programs = filter(self.is_program, self._binaries)
-        return any(self._is_command(each) or self._all_uses.get(each) for each in programs)
+        return any(self._is_command(each) or any(self._all_uses.of(each)) for each in programs)
 
     @cached_property
     def _words_of_entry_points(self) -> set[str]:
@@ -144,19 +147,19 @@ class Roles:
         return words
 
     @cached_property
-    def _uses(self) -> Mapping[str, Sequence[Use]]:
+    def _uses(self) -> Uses:
         wanted = set()
         for path in self._faulty:
             wanted.update(self._links.leading_to(path))
         return self._find_uses(wanted)
 
     @cached_property
-    def _all_uses(self) -> Mapping[str, Sequence[Use]]:
+    def _all_uses(self) -> Uses:
         return self._find_uses(self._binaries)
 
-    def _find_uses(self, wanted: Collection[str]) -> Mapping[str, Sequence[Use]]:
+    def _find_uses(self, wanted: Collection[str]) -> Uses:
         modules = set(filter(self.is_module, wanted))
-        return find_uses(self._files, modules=modules, others=set(wanted) - modules)
+        return Uses(self._files, modules=modules, others=set(wanted) - modules)
 
 
 def _is_named_like_a_product(path: str) -> bool:

@@ -66,7 +66,7 @@ class Scales:
     def _where_hidden(self, modules: Sequence[str]) -> str:
         """A sentence on the first place that imports one of the modules and hides a failure."""
         for module in modules:
-            for use in self._roles.uses(module):
+            for use in self._roles.guarded_uses(module):
                 if use.guard and use.guard.is_silent:
                     return (
                         f"The failure is hidden: {paths.display(use.script)} has the import at "

@@ -113,6 +113,8 @@ class _Judge:
 
         loader = self._platform.loader
         named_by: dict[str, list[SymbolTable] | None] = {"": []}
+        # Its own exports come last, so that they are seldom parsed.
+        tables = sorted(scope.tables, key=lambda table: table is library.symbols)
         definers = set()
         undefined = []
         is_luck_of_this_load = False
@@ -127,7 +129,7 @@ class _Judge:
                 continue
             if not named and scope.unseen:
                 is_luck_of_this_load = True
-            elif definer := loader.find_definer(symbol, named, scope.tables):
+            elif definer := loader.find_definer(symbol, named, tables):
                 if _is_forwarded_in_vain(symbol, definer, scope):
                     undefined.append(symbol)
                 definers.add(definer)

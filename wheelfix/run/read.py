@@ -88,7 +88,7 @@ class _Reader:
     def _read(self, file: File) -> None:
         content = self.package.open_checked(file, self.workers.pieces)
         if _is_source(file):
-            source = content.read(0, MAX_SOURCE_SIZE)
+            source = content.read(0, content.size)
             if may_catch_a_load(source):
                 self.sources[file.name] = source
         elif file_format := binary.format_of(content):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 _LOADER_NAME = re.compile(r"(C|Py|Win|Ole)DLL|LoadLibrary|dlopen|_?load_library")
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_LEAVES = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _NOLOAD_BITS = 0x4 | 0x10  # on Linux and on macOS
 
@@ -43,23 +44,29 @@ class Module:
         self._inflows: dict[_Variable, _Inflow] = {}
         nodes: list[ast.AST] = [tree]
         for node in nodes:
-            if not isinstance(node, ast.Name | ast.Constant):
+            # Most nodes are of these kinds, and need little or nothing.
+            if isinstance(node, ast.Name):
+                self.names.add(node.id)
+            elif isinstance(node, ast.Attribute):
+                self.parents[node.value] = node
+                nodes.append(node.value)
+            elif not isinstance(node, _LEAVES):
                 for child in ast.iter_child_nodes(node):
                     self.parents[child] = node
                     nodes.append(child)
-            self._note(node)
+                self._note(node)
 
     def _note(self, node: ast.AST) -> None:
         match node:
-            case ast.Name(id=name) | ast.ExceptHandler(name=str(name)):
+            case ast.Call():
+                self.calls.append(node)
+            case ast.ExceptHandler(name=str(name)):
                 self.names.add(name)
             case ast.arg(arg=name):
                 self.names.add(name)
                 self._parameters.add(_Variable(self.scope(node), name))
             case ast.alias(name="RTLD_NOLOAD", asname=str(alias)):
                 self._noload_names.add(alias)
-            case ast.Call():
-                self.calls.append(node)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self.functions[node.name] = node
             case ast.alias(name=original, asname=str(alias)) if _LOADER_NAME.fullmatch(original):

@@ -11,6 +11,17 @@ _AFTER_ALIASED_LOADER = re.compile(rb"[ \t]*(as\b|[\r\n#;]|\Z)")
 _CLAUSE = re.compile(rb"\n([ \t\f]*)(try|except|finally)\b")
 
 
+class Patterns:
+    """Alternatives that each start with a literal, which `re` finds far faster than a choice."""
+
+    def __init__(self, *patterns: bytes) -> None:
+        self._patterns = list(map(re.compile, patterns))
+
+    def occur_in(self, source: bytes) -> bool:
+        """Whether any of them matches somewhere."""
+        return any(pattern.search(source) for pattern in self._patterns)
+
+
 def may_catch_a_load(source: bytes) -> bool:
     """Whether a loader is named inside a `try`, or is given another name anywhere."""
     if b"except" not in source:

@@ -4,18 +4,27 @@ Start-up is the package's .pth files, the `__init__.py` files above a file, and 
 import or call.
 """
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from wheelfix import paths
 from wheelfix.source.files import Files
+from wheelfix.source.screen import Patterns
 from wheelfix.source.steps import Action, Step
 from wheelfix.source.trace import Tracer
 
-_ROUTE_WORDS = re.compile(rb"add_dll_directory|DllDirectory|DLL\b|LoadLibrary|load_library|dlopen")
-_SHARES = re.compile(rb"RTLD_GLOBAL|setdlopenflags|(CDLL|PyDLL|dlopen)\(.*,")
+_ROUTE_WORDS = Patterns(
+    rb"add_dll_directory",
+    rb"DllDirectory",
+    rb"DLL\b",
+    rb"LoadLibrary",
+    rb"load_library",
+    rb"dlopen",
+)
+_SHARES = Patterns(
+    rb"RTLD_GLOBAL", rb"setdlopenflags", rb"CDLL\(.*,", rb"PyDLL\(.*,", rb"dlopen\(.*,"
+)
 _LOADS = (Action.IMPORT, Action.LOAD)
 _ROUTES = (Action.LOAD, Action.ADD_FOLDER)
 
@@ -25,7 +34,6 @@ class Prelude:
     """The steps of start-up that come before one binary. Paths are install paths."""
 
     steps: Sequence[Step]
-    always_loaded: Sequence[Step]  # those that load a file on every run, and surely come first
     has_unfollowed_route: bool  # some code may add a folder or load a library, and it is not known
 
     @property
@@ -59,28 +67,30 @@ class Startup:
     def __init__(self, files: Files, platform_tags: Collection[str]) -> None:
         self._files = files
         self._platform_tags = platform_tags
-        self._traces: dict[tuple[str, ...], Sequence[Step]] = {}
+        self._traces: dict[tuple[tuple[str, ...], bool], Sequence[Step]] = {}
 
     def before(self, binary: str, *, script: str = "") -> Prelude:
         """What has happened before a binary is imported, or before `script` loads it."""
         trace = self._trace(script or binary)
-        tries = []
-        for index, step in enumerate(trace):
-            if step.path == binary and step.action in _LOADS:
-                tries.append(index)
-                if step.is_certain:
-                    break
-        tries = tries or [len(trace)]
+        steps = trace[: _tries(binary, trace)[-1]]
+        return Prelude(steps, any(map(self._is_unfollowed_route, steps)))
 
-        # What may have happened counts up to the last try, and what must have, up to the first.
-        steps = trace[: tries[-1]]
+    def always_loaded_before(self, binary: str, *, script: str = "") -> list[Step]:
+        """Of those steps, the ones that load a file on every run, and surely come first."""
+        # Mostly there is none, and that shows without following imports that may not happen.
+        outline = self._trace(script or binary, follows_doubtful_imports=False)
+        earlier = outline[: _tries(binary, outline)[0]]
+        if not any(step.is_certain and step.action in _LOADS for step in earlier):
+            return []
+
+        trace = self._trace(script or binary)
         always_loaded = []
-        for step in trace[: tries[0]]:
+        for step in trace[: _tries(binary, trace)[0]]:
             if _may_reach_anything(step, is_by_path=bool(script)):
                 break
             if step.is_certain and step.path and step.action in _LOADS:
                 always_loaded.append(step)
-        return Prelude(steps, always_loaded, any(map(self._is_unfollowed_route, steps)))
+        return always_loaded
 
     def routes_elsewhere(self, binary: str) -> list[Step]:
         """The folders that the package adds and the libraries that it loads, but not first.
@@ -106,13 +116,15 @@ class Startup:
         """Whether any of the package's Python may load a library by its name or path."""
         return bool(self._scripts_with_routes)
 
-    def _trace(self, path: str) -> Sequence[Step]:
+    def _trace(self, path: str, *, follows_doubtful_imports: bool = True) -> Sequence[Step]:
         scripts = [*self._files.pth_files, *self._files.inits_above(path)]
         if path.endswith(".py"):
             scripts.append(path)
-        key = tuple(scripts)
+        key = tuple(scripts), follows_doubtful_imports
         if key not in self._traces:
-            tracer = Tracer(self._files, self._platform_tags)
+            tracer = Tracer(
+                self._files, self._platform_tags, follows_doubtful_imports=follows_doubtful_imports
+            )
             for script in scripts:
                 tracer.start(script)
             self._traces[key] = tracer.steps
@@ -141,11 +153,22 @@ class Startup:
 
     @cached_property
     def _scripts_with_routes(self) -> list[str]:
-        return [script for script, source in self._files.scripts() if _ROUTE_WORDS.search(source)]
+        return [script for script, source in self._files.scripts() if _ROUTE_WORDS.occur_in(source)]
 
     @cached_property
     def _scripts_that_may_share(self) -> list[str]:
-        return [script for script, source in self._files.scripts() if _SHARES.search(source)]
+        return [script for script, source in self._files.scripts() if _SHARES.occur_in(source)]
+
+
+def _tries(binary: str, trace: Sequence[Step]) -> list[int]:
+    """The positions at which the binary may be loaded for the first time, or else the end."""
+    tries = []
+    for index, step in enumerate(trace):
+        if step.path == binary and step.action in _LOADS:
+            tries.append(index)
+            if step.is_certain:
+                break
+    return tries or [len(trace)]
 
 
 def _may_reach_anything(step: Step, *, is_by_path: bool) -> bool:

@@ -36,10 +36,16 @@ class Tracer(Follower):
     """One imagined process, which gathers its `steps`."""
 
     def __init__(
-        self, files: Files, platform_tags: Collection[str], most_files: int = _MOST_FILES
+        self,
+        files: Files,
+        platform_tags: Collection[str],
+        *,
+        most_files: int = _MOST_FILES,
+        follows_doubtful_imports: bool = True,
     ) -> None:
         super().__init__(files, platform_tags)
         self._most_files = most_files
+        self._follows_doubtful_imports = follows_doubtful_imports
         self.steps: list[Step] = []
         self._script = ""
         self._globals: dict[str, dict[str, Value]] = {}  # by script
@@ -133,6 +139,8 @@ class Tracer(Follower):
                 continue
             if not path.endswith(".py"):
                 self._note(Action.IMPORT, path, line, self._imports_globally)
+            elif not self.is_certain and not self._follows_doubtful_imports:
+                self._note(Action.SKIP, path, line)
             elif path in self._globals or len(self._globals) < self._most_files:
                 self._run_script(path)
             else:

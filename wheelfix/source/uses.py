@@ -1,9 +1,10 @@
 """Where a package's Python imports or names its binaries."""
 
 import ast
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,34 +27,65 @@ class Use(NamedTuple):
     is_probe: bool = False  # a loop tries several files on this line, and one of them is enough
 
 
-def find_uses(
-    files: Files, *, modules: Collection[str], others: Collection[str]
-) -> Mapping[str, Sequence[Use]]:
-    """The uses of some extension modules and other binaries, by install path."""
-    uses: defaultdict[str, list[Use]] = defaultdict(list)
-    stems = {
-        path: paths.library_stem(path).encode(errors="replace") for path in [*modules, *others]
-    }
-    libraries = set(filter(paths.looks_like_library, others))
-    for script, source in files.scripts():
-        for path in suspects.loaded_unnamed(script, source, libraries):
-            uses[path].append(Use(script, 1))
-        candidates = set()
-        for path, stem in stems.items():
-            if stem in source and (path not in modules or suspects.may_name_module(source, path)):
-                candidates.add(path)
-        candidates |= suspects.named_in_part(source, libraries)
-        if not candidates:
-            continue
-        tree = files.tree(script)
-        if tree is None:
-            for path in candidates:
-                uses[path].append(Use(script, 1))
-            continue
-        reader = _Script(files, script, source, Module(tree))
-        for path in candidates:
-            uses[path] += reader.uses_of(path, is_module=path in modules)
-    return uses
+class _Suspect(NamedTuple):
+    """A script that may have to do with one binary, going by its bytes."""
+
+    script: str
+    may_load_unnamed: bool
+    may_name: bool
+    may_catch: bool
+
+
+class Uses:
+    """The uses of some extension modules and other binaries, which are given by install path.
+
+    Every script is screened at once, but parsed only when an answer depends on it.
+    """
+
+    def __init__(self, files: Files, *, modules: Collection[str], others: Collection[str]) -> None:
+        self._files = files
+        self._modules = modules
+        self._suspects: defaultdict[str, list[_Suspect]] = defaultdict(list)
+        self._parsed = functools.cache(self._parse)
+        self._uses_in = functools.cache(self._find_uses_in)
+
+        screen = suspects.Screen(modules, others)
+        for script, source in files.scripts():
+            unnamed, named = screen.look_at(script, source)
+            for path in unnamed | named:
+                may_catch = b"except" in source or b"suppress" in source
+                suspect = _Suspect(script, path in unnamed, path in named, may_catch)
+                self._suspects[path].append(suspect)
+
+    def of(self, path: str) -> Iterator[Use]:
+        """Each use of a binary. The nearest scripts come first, as they settle most questions."""
+
+        def distance(suspect: _Suspect) -> int:
+            ups, downs = paths.steps(paths.folder_of(path), paths.folder_of(suspect.script))
+            return ups + len(downs)
+
+        for suspect in sorted(self._suspects[path], key=distance):
+            yield from self._uses_in(suspect, path)
+
+    def guarded(self, path: str) -> Iterator[Use]:
+        """Those after whose failure the program carries on, in the order of the scripts."""
+        for suspect in self._suspects[path]:
+            if suspect.may_catch:
+                yield from (use for use in self._uses_in(suspect, path) if use.guard)
+
+    def _find_uses_in(self, suspect: _Suspect, path: str) -> list[Use]:
+        somewhere = Use(suspect.script, 1)
+        uses = [somewhere] if suspect.may_load_unnamed else []
+        if not suspect.may_name:
+            return uses
+        if script := self._parsed(suspect.script):
+            return uses + script.uses_of(path, is_module=path in self._modules)
+        return [somewhere]
+
+    def _parse(self, script: str) -> "_Script | None":
+        if tree := self._files.tree(script):
+            return _Script(self._files, script, self._files.read(script), Module(tree))
+        return None
 
 
 class _Script:

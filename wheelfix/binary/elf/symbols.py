@@ -7,7 +7,7 @@ from functools import cached_property
 from wheelfix.binary.elf import file as fmt
 from wheelfix.binary.elf import versions
 from wheelfix.binary.elf.file import ElfFile
-from wheelfix.binary.reading import copy_table, decode, table, unpack
+from wheelfix.binary.reading import copy_table, decode, encode, table, unpack
 from wheelfix.binary.symbols import Import, SymbolTable
 from wheelfix.errors import MalformedBinaryError
 
@@ -53,15 +53,15 @@ class ElfSymbols(SymbolTable):
         imports = []
         for name, number, binding in self._symbols(are_defined=False):
             library, version, _ = self.required_versions.get(number & ~_HIDDEN, ("", "", False))
-            imports.append(Import(name, library, version, is_weak=binding == _STB_WEAK))
+            imports.append(Import(decode(name), library, version, binding == _STB_WEAK))
         return imports
 
-    @property
+    @cached_property
     def exports(self) -> Collection[str]:
-        return self._definitions.keys()
+        return dict.fromkeys(map(decode, self._definitions))
 
     def versions_of(self, name: str) -> Collection[str]:
-        numbers = (number & ~_HIDDEN for number in self._definitions.get(name, ()))
+        numbers = (number & ~_HIDDEN for number in self._numbers_of(name))
         return list(filter(None, map(self.defined_versions.get, numbers)))
 
     def lacks_version(self, version: str) -> bool:
@@ -69,7 +69,7 @@ class ElfSymbols(SymbolTable):
 
     def provides(self, symbol: Import) -> bool:
         """Whether glibc would bind the import here."""
-        for number in self._definitions.get(symbol.name, ()):
+        for number in self._numbers_of(symbol.name):
             version = self.defined_versions.get(number & ~_HIDDEN)
             if symbol.version and version:
                 is_match = version == symbol.version
@@ -82,17 +82,23 @@ class ElfSymbols(SymbolTable):
 
     def provides_by_default(self, name: str) -> bool:
         """Whether musl, which takes only the default version of a name, would bind it here."""
-        return any(not number & _HIDDEN for number in self._definitions.get(name, ()))
+        return any(not number & _HIDDEN for number in self._numbers_of(name))
+
+    def _numbers_of(self, name: str) -> tuple[int, ...]:
+        return self._definitions.get(encode(name), ())
 
     @cached_property
-    def _definitions(self) -> dict[str, tuple[int, ...]]:
-        """The version numbers of each exported name."""
-        definitions: dict[str, tuple[int, ...]] = {}
+    def _definitions(self) -> dict[bytes, tuple[int, ...]]:
+        """The version numbers of each exported name. Few are asked for, so none is decoded."""
+        definitions: dict[bytes, tuple[int, ...]] = {}
         for name, number, _ in self._symbols(are_defined=True):
-            definitions[name] = (*definitions.get(name, ()), number)
+            if name in definitions:
+                definitions[name] += (number,)
+            else:
+                definitions[name] = (number,)
         return definitions
 
-    def _symbols(self, *, are_defined: bool) -> Iterator[tuple[str, int, int]]:
+    def _symbols(self, *, are_defined: bool) -> Iterator[tuple[bytes, int, int]]:
         """The name, version number and binding of each export, or of each import."""
         strings = self._strings
         numbers = itertools.chain(
@@ -102,13 +108,12 @@ class ElfSymbols(SymbolTable):
         bytes_left = min(16 * len(strings) + 256 * len(self._rows), _MAX_NAME_BYTES)
         rows = self._row.iter_unpack(self._rows)
         for (start, info, section), (number,) in zip(rows, numbers, strict=False):
-            binding = info >> 4
-            if (section != _SHN_UNDEF) == are_defined and binding != _STB_LOCAL and start:
+            if (section != _SHN_UNDEF) == are_defined and info >> 4 != _STB_LOCAL and start:
                 end = strings.find(0, start)
                 bytes_left -= end - start
                 if end < 0 or bytes_left < 0:
                     raise MalformedBinaryError("a symbol's name has no end")
-                yield decode(strings[start:end]), number, binding
+                yield strings[start:end], number, info >> 4
 
 
 def _count(elf: ElfFile) -> int:

@@ -98,8 +98,12 @@ class _Glibc(LinuxLoader):
     def find_definer(
         self, symbol: Import, named: Sequence[SymbolTable], scope: Sequence[SymbolTable]
     ) -> SymbolTable | None:
-        if any(library.lacks_version(symbol.version) for library in named):
-            return None
+        for library in named:
+            assert isinstance(library, ElfSymbols)
+            if library.lacks_version(symbol.version):
+                return None
+            if library.has_versions and library.provides(symbol):
+                return library
         # The library that is named has to have the version, but any other may have the symbol.
         for library in scope:
             assert isinstance(library, ElfSymbols)
