@@ -75,6 +75,14 @@ def test_repair_wheel_command_for_macos_parses(tmp_path):
 
 
 @needs_cibuildwheel
+def test_repair_wheel_command_for_windows_parses(tmp_path):
+    recipe = documented("docs/ci.md", "repair-wheel-command")
+    options = parsed_by_cibuildwheel(tmp_path, recipe, "windows")
+    assert r'Scripts\wheelfix" repair --bundle' in options.repair_command
+    assert r'Scripts\pip" install' in options.before_all
+
+
+@needs_cibuildwheel
 def test_audit_command(broken, build, tmp_path):
     options = parsed_by_cibuildwheel(tmp_path, documented("docs/ci.md", "audit-command"))
     (command,) = options.audit_command

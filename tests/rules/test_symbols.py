@@ -160,3 +160,16 @@ def test_no_dependency_is_guessed_or_made_on_a_module(build, rival):
     if "abi3" in rival:
         del files["pkg/lib/libb.so"]
     assert codes(left_alone(build(files, LINUX), 1), "error") == {"underlinked"}
+
+
+@pytest.mark.parametrize("lucky", ["a", "z"])
+def test_symbol_that_only_one_of_two_loads_has(build, lucky):
+    unlucky = {"a": "z", "z": "a"}[lucky]
+    files = {
+        f"pkg/{lucky}.abi3.so": library(LINUX, "", ["libuser.so", "libfar.so"], ["$ORIGIN"]),
+        "pkg/libuser.so": library(LINUX, "libuser.so", code=calling("far")),
+        "pkg/libfar.so": library(LINUX, "libfar.so", code=defining("far")),
+    }
+    assert not check(build(files, LINUX, name="alone")).findings
+    files[f"pkg/{unlucky}.abi3.so"] = library(LINUX, "", ["libuser.so"], ["$ORIGIN"])
+    assert subjects(check(build(files, LINUX)), "underlinked") == {"libfar.so", "far"}

@@ -1,0 +1,43 @@
+"""Loads share their visits to a library, but only where those go the same way."""
+
+import json
+
+import growth
+import pytest
+from support.commands import cli
+from support.toolchain import LINUX, library
+
+from wheelfix.options import Options
+from wheelfix.run import session
+
+
+def test_shared_graph_is_searched_once(tmp_path):
+    _, wheel = growth.shared_graph(40, tmp_path)
+    (result,) = session.run([wheel], Options(), write=False)
+    assert [len(load.nodes) for load in result.loads] == [21] * 20
+    assert len({visit for load in result.loads for visit in load.visits}) == 40
+
+
+@pytest.mark.parametrize("rpath_of_two", ["$ORIGIN/lib", "$ORIGIN/other:$ORIGIN/lib"])
+def test_each_entry_point_hands_down_its_own_rpaths(build, rpath_of_two):
+    def module(rpath):
+        return library(LINUX, "", ["liba.so"], [rpath], old_dtags=True)
+
+    files = {
+        "pkg/one.abi3.so": module("$ORIGIN/lib"),
+        "pkg/two.abi3.so": module(rpath_of_two),
+        "pkg/lib/liba.so": library(LINUX, "liba.so", ["libb.so"]),
+        "pkg/lib/libb.so": library(LINUX, "libb.so"),
+        "pkg/other/libb.so": library(LINUX, "libb.so"),
+    }
+    shown = json.loads(cli("show", "--format", "json", build(files, LINUX)).stdout)
+    found = {}
+    for entry_point in shown["packages"][0]["entry_points"]:
+        for need in entry_point["needs"]:
+            if need["name"] == "libb.so":
+                found[need["via"]["of"]] = need["path"]
+    first_folder = rpath_of_two.partition(":")[0].replace("$ORIGIN", "pkg")
+    assert found == {
+        "pkg/one.abi3.so": "pkg/lib/libb.so",
+        "pkg/two.abi3.so": f"{first_folder}/libb.so",
+    }
