@@ -1,6 +1,7 @@
 """ExecuTorch 1.4.0 beside the real torch."""
 
 import platform
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from published import CACHE, fetch
 from support import wheels
-from support.commands import Venv, check, cli, linux_only, messages, repair, run
+from support.commands import ROOT, Venv, check, cli, linux_only, messages, repair, run
 from support.readers import dlopen
 from support.toolchain import PLAIN_LINUX, gcc
 
@@ -152,6 +153,17 @@ def test_why_the_export_fails(env, original):
     traceback = export(env, status=1).stderr
     for question in (traceback, "Missing out variants"):
         assert advised(env, question) == ["wheelfix", "repair", "--installed", "executorch"]
+
+
+@linux_only
+def test_answer_in_the_readme_is_real_output(env, original):
+    env.install(original)
+    readme = (ROOT / "README.md").read_text()
+    ((question, sample),) = re.findall(
+        r'```console\n\$ wheelfix why "(.*?)"\n(.*?)```', readme, re.S
+    )
+    variables = {"VIRTUAL_ENV": str(env.path), "COLUMNS": "100"}
+    assert cli("why", question, env=variables, status=1).stdout == sample
 
 
 @linux_only
