@@ -19,6 +19,7 @@ class Files:
         self.paths = frozenset(install_paths)
         self.read = read
         self._trees: dict[str, ast.Module | None] = {}
+        self._packages: dict[str, list[str]] = {}  # by the innermost folder
 
     @cached_property
     def folders(self) -> frozenset[str]:
@@ -84,12 +85,11 @@ class Files:
         return ".".join(filter(None, [*parts, name]))
 
     def _packages_above(self, path: str) -> list[str]:
-        folders: list[str] = []
-        folder = paths.folder_of(path)
-        while folder not in self._roots and paths.basename(folder).isidentifier():
-            folders.insert(0, folder)
-            folder = paths.folder_of(folder)
-        return folders
+        home = paths.folder_of(path)
+        if home not in self._packages:
+            is_package = home not in self._roots and paths.basename(home).isidentifier()
+            self._packages[home] = [*self._packages_above(home), home] if is_package else []
+        return self._packages[home]
 
     @cached_property
     def _roots(self) -> set[str]:

@@ -52,8 +52,12 @@ class Uses:
         screen = suspects.Screen(modules, others)
         for script, source in files.scripts():
             unnamed, named = screen.look_at(script, source)
+            if not unnamed and not named:
+                continue
+            has_handler = b"except" in source or b"suppress" in source
+            loads_libraries = has_handler and suspects.loads_libraries(source)
             for path in unnamed | named:
-                may_catch = b"except" in source or b"suppress" in source
+                may_catch = has_handler if path in modules else loads_libraries
                 suspect = _Suspect(script, path in unnamed, path in named, may_catch)
                 self._suspects[path].append(suspect)
 
