@@ -81,15 +81,12 @@ def parse(data: bytes, true_name: Callable[[str], str]) -> dict[str, Row]:
     reader = csv.reader(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=""))
     try:
         for fields in reader:
-            if not "".join(fields).strip():
+            if len(fields) == 3 and _USUAL_HASH.fullmatch(fields[1]):
+                row = Row(true_name(fields[0]), fields[1], fields[2].strip())
+            elif "".join(fields).strip():
+                row = _unusual_row(fields, true_name, reader.line_num)
+            else:
                 continue
-            if len(fields) < 2 or "".join(fields[3:]).strip():
-                raise InputError(f"line {reader.line_num} of RECORD is not path,hash,size")
-            row = Row(true_name(fields[0]), *map(str.strip, fields[1:3]))
-            if not _USUAL_HASH.fullmatch(row.hash):
-                if row.algorithm not in _DIGEST_SIZES:
-                    raise InputError(f"line {reader.line_num} of RECORD has an unknown algorithm")
-                row = row._replace(hash=_standard(row.hash))
             earlier = rows.setdefault(row.name, row)
             if not earlier.hash:
                 rows[row.name] = row
@@ -98,6 +95,17 @@ def parse(data: bytes, true_name: Callable[[str], str]) -> dict[str, Row]:
     except csv.Error as error:
         raise InputError(f"line {reader.line_num} of RECORD is not CSV: {error}") from None
     return rows
+
+
+def _unusual_row(fields: list[str], true_name: Callable[[str], str], line: int) -> Row:
+    if len(fields) < 2 or "".join(fields[3:]).strip():
+        raise InputError(f"line {line} of RECORD is not path,hash,size")
+    row = Row(true_name(fields[0]), *map(str.strip, fields[1:3]))
+    if not row.hash:
+        return row
+    if row.algorithm not in _DIGEST_SIZES:
+        raise InputError(f"line {line} of RECORD has an unknown algorithm")
+    return row._replace(hash=_standard(row.hash))
 
 
 def serialise(rows: Iterable[Row]) -> bytes:

@@ -25,8 +25,8 @@ class ModuleName(NamedTuple):
 
 def parse_shared_object(filename: str) -> ModuleName | None:
     """The parts of a name that ends in `.so`, if some Python would import a file of that name."""
-    match = _SHARED_OBJECT.fullmatch(filename)
-    if match is None:
+    match = filename.endswith(".so") and _SHARED_OBJECT.fullmatch(filename)
+    if not match:
         return None
     if match["cpython"]:
         abi = f"cp{match['cpython']}"

@@ -1,5 +1,6 @@
 """Which absolute paths can be real for users, and which belonged to the build machine."""
 
+import functools
 import re
 
 _USER_MACHINE_PATH = re.compile(
@@ -15,6 +16,7 @@ _BUILD_PATH = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def is_build_path(path: str) -> bool:
     """Whether a path is absolute and cannot be expected on any user's machine."""
     return path.startswith("/") and bool(

@@ -97,6 +97,7 @@ class Tree:
     def __init__(self, nodes: Iterable[Node], folders: frozenset[str]) -> None:
         """Of two nodes with one path, the first counts. `folders` includes their ancestors."""
         self.nodes: dict[str, Node] = {}
+        self._walked: dict[str, str | None] = {}
         self.by_filename = NodesByName()
         self.by_soname = NodesByName()
         for node in nodes:
@@ -114,7 +115,9 @@ class Tree:
 
     def find(self, path: str, *, ignore_case: bool = False) -> Node | None:
         """Look a path up as the kernel does, for which `missing/../lib` does not exist."""
-        normal = self._walk(path)
+        if path not in self._walked:
+            self._walked[path] = self._walk(path)
+        normal = self._walked[path]
         if normal is None:
             return None
         if normal not in self.nodes and ignore_case:

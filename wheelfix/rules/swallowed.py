@@ -34,18 +34,22 @@ def check(contents: Contents) -> Iterator[Fault]:
 
 
 def _find_swallowed(module: Module, libraries: Libraries, path: str) -> Swallowed:
-    handlers = Handlers(module)
     named: dict[tuple[str, ...], list[str]] = {}  # many loads may read one variable
-    swallowed: Swallowed = {}
+    own_loads = {}
     for load in module.loads():
-        handler = handlers.swallowing(load)
-        if handler is None:
-            continue
         texts = tuple(module.texts_reaching(load))
         if texts not in named:
             named[texts] = libraries.named_by(texts, path)
-        for library in named[texts]:
-            swallowed.setdefault(handler, []).append(library)
+        if named[texts]:
+            own_loads[load] = named[texts]
+    if not own_loads:
+        return {}
+
+    handlers = Handlers(module)
+    swallowed: Swallowed = {}
+    for load, filenames in own_loads.items():
+        if handler := handlers.swallowing(load):
+            swallowed.setdefault(handler, []).extend(filenames)
     return swallowed
 
 

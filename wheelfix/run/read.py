@@ -99,6 +99,7 @@ class _Reader:
                     with suppress(MalformedBinaryError):  # its needs can be judged all the same
                         table = file_format.symbols(content, each.arch)
                         self.symbols[BinaryId(file.name, each.arch)] = table
+                        _ = table.imports  # always judged, so parse them while others inflate
                 if file.name in self.fingerprinted:
                     self.fingerprints[file.name] = file_format.fingerprint(content)
             except MalformedBinaryError as error:
