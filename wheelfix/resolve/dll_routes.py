@@ -93,6 +93,13 @@ class DllRoutes:
                 return f"{name} could not be edited safely. Call os.add_dll_directory by hand."
         return ""
 
+    def first_folders(self, root: Node) -> list[Rpath]:
+        """Of the folders that an entry point gets, some that are cheap to find out."""
+        if root.binaries[0].kind is Kind.EXECUTABLE:
+            return []
+        added = self._python.startup.first_folders(root.path)
+        return _rpaths(ADDED, map(_in_prefix, reversed(added)))
+
     def before(self, root: Node, tree: Tree) -> Routes:
         """The routes that an entry point gets, other than its own folder."""
         binary = root.binaries[0]

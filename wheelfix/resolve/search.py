@@ -9,7 +9,7 @@ from wheelfix import paths
 from wheelfix.binary.model import Binary, Kind, Need
 from wheelfix.platforms.loader import Loader
 from wheelfix.resolve.binder import Answer, Binder, Rpaths
-from wheelfix.resolve.graph import Binding, Load, Rpath, Visit
+from wheelfix.resolve.graph import Load, Rpath, Visit
 from wheelfix.resolve.machine import ThisMachine
 from wheelfix.resolve.tree import Node, Origin, Tree
 
@@ -52,11 +52,14 @@ class Search:
         """
         if self.dll_routes is None:
             return _Process(self, root, arch).run((), as_far_as)
-        alone = _Process(self, root, arch).run(_own_folder(root), ())
         # Following the Python is costly, and matters only if it could lead to another file.
-        unmet = (binding for binding in alone.bindings if self._is_open(binding))
-        if not any(self.tree.by_filename[each.filename] for each in unmet):
+        alone = _Process(self, root, arch).run(_own_folder(root), ())
+        if not self._misses_a_file(alone):
             return alone
+        if folders := self.dll_routes.first_folders(root):
+            early = _Process(self, root, arch).run((*_own_folder(root), *folders), ())
+            if not self._misses_a_file(early) and not any(map(self._has_namesake, early.nodes[1:])):
+                return early
 
         routes = self.dll_routes.before(root, self.tree)
         process = _Process(self, root, arch)
@@ -64,8 +67,17 @@ class Search:
             process.preload(node, (*_own_folder(node), *routes.folders))
         return process.run((*_own_folder(root), *routes.folders), as_far_as)
 
-    def _is_open(self, binding: Binding) -> bool:
-        return not binding.provider and not self.loader.is_built_in(binding.need, binding.binary)
+    def _misses_a_file(self, load: Load) -> bool:
+        """Whether the load goes without a file that the tree has."""
+        for binding in load.bindings:
+            if binding.provider or self.loader.is_built_in(binding.need, binding.binary):
+                continue
+            if self.tree.by_filename[binding.filename]:
+                return True
+        return False
+
+    def _has_namesake(self, node: Node) -> bool:
+        return len(self.tree.by_filename[node.filename]) > 1
 
 
 def _own_folder(root: Node) -> Rpaths:

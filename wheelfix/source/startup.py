@@ -12,7 +12,7 @@ from wheelfix import paths
 from wheelfix.source.files import Files
 from wheelfix.source.screen import Patterns
 from wheelfix.source.steps import Action, Step
-from wheelfix.source.trace import Tracer
+from wheelfix.source.trace import MOST_FILES, Tracer
 
 _ROUTE_WORDS = Patterns(
     rb"add_dll_directory",
@@ -67,13 +67,24 @@ class Startup:
     def __init__(self, files: Files, platform_tags: Collection[str]) -> None:
         self._files = files
         self._platform_tags = platform_tags
-        self._traces: dict[tuple[tuple[str, ...], bool], Sequence[Step]] = {}
+        self._traces: dict[tuple[tuple[str, ...], int, bool], Sequence[Step]] = {}
 
     def before(self, binary: str, *, script: str = "") -> Prelude:
         """What has happened before a binary is imported, or before `script` loads it."""
         trace = self._trace(script or binary)
         steps = trace[: _tries(binary, trace)[-1]]
         return Prelude(steps, any(map(self._is_unfollowed_route, steps)))
+
+    def first_folders(self, binary: str) -> list[str]:
+        """The folders that are added before any of the package's other files is imported."""
+        trace = self._trace(binary, most_files=0)
+        folders = []
+        for step in trace[: _tries(binary, trace)[0]]:
+            if step.action is Action.SKIP:
+                break
+            if step.action is Action.ADD_FOLDER and step.path is not None:
+                folders.append(step.path)
+        return folders
 
     def always_loaded_before(self, binary: str, *, script: str = "") -> list[Step]:
         """Of those steps, the ones that load a file on every run, and surely come first."""
@@ -116,14 +127,19 @@ class Startup:
         """Whether any of the package's Python may load a library by its name or path."""
         return bool(self._scripts_with_routes)
 
-    def _trace(self, path: str, *, follows_doubtful_imports: bool = True) -> Sequence[Step]:
+    def _trace(
+        self, path: str, *, most_files: int = MOST_FILES, follows_doubtful_imports: bool = True
+    ) -> Sequence[Step]:
         scripts = [*self._files.pth_files, *self._files.inits_above(path)]
         if path.endswith(".py"):
             scripts.append(path)
-        key = tuple(scripts), follows_doubtful_imports
+        key = tuple(scripts), most_files, follows_doubtful_imports
         if key not in self._traces:
             tracer = Tracer(
-                self._files, self._platform_tags, follows_doubtful_imports=follows_doubtful_imports
+                self._files,
+                self._platform_tags,
+                most_files=most_files,
+                follows_doubtful_imports=follows_doubtful_imports,
             )
             for script in scripts:
                 tracer.start(script)

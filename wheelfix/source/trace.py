@@ -22,7 +22,7 @@ _FOLDER_ADDER = re.compile(r"add_dll_directory|AddDllDirectory|SetDllDirectory[A
 _IMPORTERS = ("import_module", "__import__")
 
 # Packages see to their libraries early, and a big one goes on to import a thousand files.
-_MOST_FILES = 100
+MOST_FILES = 100
 _DEEPEST_CALL = 6
 
 
@@ -40,7 +40,7 @@ class Tracer(Follower):
         files: Files,
         platform_tags: Collection[str],
         *,
-        most_files: int = _MOST_FILES,
+        most_files: int = MOST_FILES,
         follows_doubtful_imports: bool = True,
     ) -> None:
         super().__init__(files, platform_tags)
