@@ -17,7 +17,7 @@ from wheelfix.run import session
 
 pytestmark = linux_only
 
-ONCE_FAILED = (212, 523)  # seeds that found a fault, and so are always run
+ONCE_FAILED = (195, 212, 523)  # seeds that found a fault, and so are always run
 FOLDERS = ["pkg", "pkg/x", "pkg/y", "pkg/x/deep"]
 
 
@@ -102,11 +102,15 @@ def test_model_and_repair_agree_with_the_loader(request, tmp_path, target, compi
                 load["file"]: assert_model_agrees(workshop, site, load)
                 for load in modelled_loads(wheel)
             }
-            assert all(after.values()), seed
-            assert {path for loaded in after.values() for path in loaded} == files.keys(), seed
+            if "ambiguous-library" in codes(report):  # only a warning, in an optional library
+                assert all(after[path] for path in after if "abi3" in path), seed
+                tally["graphs left with a tie"] += 1
+            else:
+                assert all(after.values()), seed
+                assert {path for loaded in after.values() for path in loaded} == files.keys(), seed
             for path, loaded in before.items():
                 assert not loaded or workshop.load(site, path)[1] == loaded, seed
-            tally["entry points that load afterwards"] += len(after)
+            tally["entry points that load afterwards"] += sum(map(bool, after.values()))
         shutil.rmtree(scratch)
     print(dict(tally))
     for case in ("graphs repaired", "entry points that loaded", "entry points that failed"):

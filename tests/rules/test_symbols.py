@@ -173,3 +173,9 @@ def test_symbol_that_only_one_of_two_loads_has(build, lucky):
     assert not check(build(files, LINUX, name="alone")).findings
     files[f"pkg/{unlucky}.abi3.so"] = library(LINUX, "", ["libuser.so"], ["$ORIGIN"])
     assert subjects(check(build(files, LINUX)), "underlinked") == {"libfar.so", "far"}
+
+
+def test_import_without_a_name_asks_for_nothing(build):
+    data = library(LINUX, code=calling("nowhere")).replace(b"\0nowhere\0", b"\0\0owhere\0")
+    data = data.replace(b"_nowhere\0", b"_\0owhere\0")
+    assert not check(build({MODULE: data}, LINUX)).findings

@@ -87,11 +87,15 @@ class _Glibc(LinuxLoader):
     def imports_of(self, symbols: SymbolTable) -> Sequence[Import]:
         assert isinstance(symbols, ElfSymbols)
         # A weak import can stay undefined, but the version that it names has to exist.
-        imports = [s for s in symbols.strong_and_weak_imports if s.version or not s.is_weak]
+        imports = [
+            symbol
+            for symbol in symbols.strong_and_weak_imports
+            if symbol.library or (symbol.name and not symbol.is_weak)
+        ]
         used = {(symbol.library, symbol.version) for symbol in imports}
         # So has a version that no symbol uses. It stands here as an import with no name.
         for library, version, is_weak in symbols.required_versions.values():
-            if not is_weak and (library, version) not in used:
+            if library and not is_weak and (library, version) not in used:
                 imports.append(Import("", library, version))
         return imports
 
