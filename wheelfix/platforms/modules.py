@@ -25,8 +25,10 @@ class ModuleName(NamedTuple):
 
 def parse_shared_object(filename: str) -> ModuleName | None:
     """The parts of a name that ends in `.so`, if some Python would import a file of that name."""
-    match = filename.endswith(".so") and _SHARED_OBJECT.fullmatch(filename)
-    if not match:
+    if not filename.endswith(".so"):
+        return None  # as for most of a package's files, and far cheaper than the pattern
+    match = _SHARED_OBJECT.fullmatch(filename)
+    if match is None:
         return None
     if match["cpython"]:
         abi = f"cp{match['cpython']}"

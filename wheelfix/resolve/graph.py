@@ -1,6 +1,6 @@
 """The result of loading one entry point: what each need binds to, and how."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -101,13 +101,3 @@ class Load:
     def succeeds(self) -> bool:
         """Whether every library that it cannot do without is found."""
         return all(visit.succeeds for visit in self.visits)
-
-
-def distinct_visits(loads: Iterable[Load]) -> dict[Visit, Load]:
-    """Each visit once, with the first of the loads that makes it."""
-    first_loads: dict[Visit, Load] = {}
-    for load in loads:
-        for visit in load.visits:
-            if visit not in first_loads:
-                first_loads[visit] = load
-    return first_loads

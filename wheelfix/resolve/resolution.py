@@ -11,7 +11,7 @@ from wheelfix.binary.model import Binary, BinaryId, Edit
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.graph import Binding, Load, Visit, distinct_visits
+from wheelfix.resolve.graph import Binding, Load, Visit
 from wheelfix.resolve.python import PackagePython
 from wheelfix.resolve.search import Search
 from wheelfix.resolve.surroundings import Surroundings
@@ -48,9 +48,12 @@ class Resolution:
                 yield node, binary
 
     @cached_property
-    def visits(self) -> Mapping[Visit, Load]:
-        """Each way in which any load settles a binary's needs, with the first such load."""
-        return distinct_visits(self.loads)
+    def visits(self) -> Sequence[Visit]:
+        """Each way in which any load settles a binary's needs, once."""
+        distinct: dict[Visit, None] = {}
+        for load in self.loads:
+            distinct.update(dict.fromkeys(load.visits))
+        return list(distinct)
 
     @cached_property
     def bindings(self) -> Mapping[tuple[Node, str], Mapping[str, Sequence[Binding]]]:

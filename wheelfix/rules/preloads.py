@@ -1,5 +1,6 @@
 """Libraries that are always at hand already, so that a missing route goes unnoticed."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -39,14 +40,14 @@ class Preloads:
         if any(map(self.roles.is_program, entries)):
             return None
         step = None
-        for prelude in self._preludes(entries):
+        for steps in self._first_loads(entries):
             for binary in self.resolution.tree.nodes[path].binaries:
                 if finding.code == _UNDERLINKED:
-                    step = self._sharing_symbols(prelude, binary.arch, finding)
+                    step = self._sharing_symbols(steps, binary.arch, finding)
                 else:
                     needs = {need.name for need in binary.needs}
                     lacking = {each for each in needs if paths.basename(each) in finding.subjects}
-                    step = self._answering(prelude, binary.arch, set(map(paths.name_key, lacking)))
+                    step = self._answering(steps, binary.arch, set(map(paths.name_key, lacking)))
                 if step is None:
                     return None
         return step
@@ -75,7 +76,7 @@ class Preloads:
     def _is_only_named(self, path: str) -> bool:
         return not self.roles.is_module(path) and any(self.roles.uses(path))
 
-    def _preludes(self, entries: list[str]) -> Iterator[Sequence[Step]]:
+    def _first_loads(self, entries: list[str]) -> Iterator[Sequence[Step]]:
         """For each way to one of the entry points, the loads that always come first."""
         for entry in entries:
             if self.roles.is_module(entry):
@@ -83,31 +84,31 @@ class Preloads:
                 continue
             if not any(self.roles.uses(entry)):
                 yield ()  # other packages link to it, and need not import this one
-            for use in self.roles.uses(entry):
-                yield self.startup.always_loaded_before(entry, script=use.script)
+            for script, _ in itertools.groupby(use.script for use in self.roles.uses(entry)):
+                yield self.startup.always_loaded_before(entry, script=script)
 
-    def _answering(self, prelude: Sequence[Step], arch: str, needs: set[str]) -> Step | None:
+    def _answering(self, steps: Sequence[Step], arch: str, needs: set[str]) -> Step | None:
         """The step after which a loaded library answers to each of the needs."""
-        for step, _, names in self._loads(prelude, arch):
+        for step, _, names in self._loads(steps, arch):
             if needs and needs <= names:
                 return step
         return None
 
-    def _sharing_symbols(self, prelude: Sequence[Step], arch: str, finding: Finding) -> Step | None:
+    def _sharing_symbols(self, steps: Sequence[Step], arch: str, finding: Finding) -> Step | None:
         """The step after which any file can use the symbols of the finding's libraries."""
         lacking = {name for name in finding.subjects if self.resolution.tree.by_filename[name]}
-        for step, load, _ in self._loads(prelude, arch):
+        for step, load, _ in self._loads(steps, arch):
             if lacking and step.is_global:
                 lacking.difference_update(node.filename for node in load.nodes)
                 if not lacking:
                     return step
         return None
 
-    def _loads(self, prelude: Sequence[Step], arch: str) -> Iterator[tuple[Step, Load, set[str]]]:
+    def _loads(self, steps: Sequence[Step], arch: str) -> Iterator[tuple[Step, Load, set[str]]]:
         """Each load that succeeds in its turn, with all the names that are answered to by then."""
         answers_to = self.resolution.platform.loader.answers_to
         names: set[str] = set()
-        for step in prelude:
+        for step in steps:
             node = self.resolution.tree.nodes.get(step.path or "")
             if node is None or node.binary(arch) is None:
                 continue

@@ -50,7 +50,6 @@ def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Bin
             requesters = [visit.node.path for visit in load.visits]
             later = after.search.load(after.tree.nodes[path], arch, as_far_as=requesters)
         now = {(each.requester.path, each.need.name): each for each in later.bindings}
-        succeeded = load.succeeds
         for old in load.bindings:
             new = now.get((old.requester.path, old.need.name))
             if new is None or old.state is State.MISSING:
@@ -61,7 +60,7 @@ def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Bin
                 has_moved = False  # a folder that has a runtime means its DLLs to use that one
             else:
                 # A load that failed never got as far as using the system's library.
-                has_moved = new.state is not old.state and succeeded
+                has_moved = new.state is not old.state and load.succeeds
             if has_moved:
                 yield old, new
 
