@@ -139,3 +139,10 @@ def test_odd_source(source):
     package = files({"pkg/__init__.py": source})
     assert Startup(package, ["win32"]).always_loaded_before(MODULE) == []
     assert not any(use.guard for use in Uses(package, modules=[MODULE], others=[]).of(MODULE))
+
+
+@pytest.mark.parametrize("name", ["kernel", "größe"])
+def test_pattern_names_a_library_in_any_alphabet(name):
+    package = files({"pkg/__init__.py": f"import glob\nglob.glob('lib{name}*.so')"})
+    library = MODULE.rpartition("/")[0] + f"/lib{name}_v2.so"
+    assert [use.line for use in Uses(package, modules=[], others=[library]).of(library)] == [2]

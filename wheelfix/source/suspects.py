@@ -9,7 +9,8 @@ from wheelfix.source.screen import Patterns, possible_literals
 _LOADS = Patterns(
     rb"DLL\b",
     rb"dlopen",
-    rb"oad\w*[lL]ib",
+    rb"load\w*[lL]ib",
+    rb"Load\w*[lL]ib",
     rb"find_lib",
     rb"spec_from_file",
     rb"ExtensionFileLoader",
@@ -19,7 +20,7 @@ _LISTS_A_FOLDER = re.compile(rb"\b(listdir|scandir|iterdir|walk|[ir]?glob)\(")
 _LISTS_A_TREE = re.compile(rb"rglob\(|walk\(|\*\*/")
 _ANY_LIBRARY = re.compile(rb"""["'/](lib)?\*?\.(so|dylib|dll)\*?["']""")
 # The start of a literal's last part, up to a wildcard, a placeholder or a suffix.
-_PIECE_OF_A_NAME = re.compile(rb"""["'/{}]\**([\w+-]{4,})(?=["'*%{}.])""")
+_PIECE_OF_A_NAME = re.compile(rb"""["'/{}]\**([\w\x80-\xff+-]{4,})(?=["'*%{}.])""")
 
 
 def loads_libraries(source: bytes) -> bool:
