@@ -96,3 +96,12 @@ def test_without_a_sign_the_assumption_is_stated_and_can_be_tested_or_refused(bu
         for words in ("no code on its stack", "--test-command", "--ignore executable-stack"):
             assert words in messages(report)
     assert call(wheel, tmp_path / "after").returncode == -signal.SIGSEGV
+
+
+def test_installed_library_is_left_alone_where_glibc_allows_it(build, tmp_path, venv):
+    wheel = package(build, WITHOUT_A_SIGN)
+    assert_works(wheel, tmp_path / "before")
+    venv.install(wheel)
+    report = repair("pkg", installed=True, python=venv.python)
+    assert (report.outcome, codes(report, "warning")) == ("unchanged", {"executable-stack"})
+    assert venv.execute("import pkg; print(pkg.jit.run())").stdout == "42\n"

@@ -77,6 +77,8 @@ class LinuxHost(Host):
         is_lenient = self._glibc is not None and self._glibc < _FIRST_TO_REFUSE_EXECUTABLE_STACKS
         if fault.code is Code.EXECUTABLE_STACK and is_lenient:
             message = f"{fault.message} This machine's glibc is older, and allows it."
+            if fault.edit:
+                fault = fault.left_alone("It was left alone, since it loads here.")
             return replace(fault, effect=Effect.MAY_FAIL, message=message)
         return fault
 
