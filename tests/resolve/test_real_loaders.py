@@ -101,9 +101,10 @@ def test_model_and_repair_agree_with_the_loader(request, tmp_path, target, compi
                 load["file"]: assert_model_agrees(workshop, site, load)
                 for load in modelled_loads(wheel)
             }
-            if "ambiguous-library" in codes(report):  # only a warning, in an optional library
+            # These are only warnings if they are in an optional library.
+            if codes(report, "warning") & {"ambiguous-library", "route-conflict"}:
                 assert all(after[path] for path in after if "abi3" in path), seed
-                tally["graphs left with a tie"] += 1
+                tally["graphs left with a tie or a conflict"] += 1
             else:
                 assert all(after.values()), seed
                 assert {path for loaded in after.values() for path in loaded} == files.keys(), seed

@@ -120,9 +120,10 @@ def test_well_known_layouts(build, target, needs, folders):
 
 
 def test_build_path_that_ends_in_a_package(build, target):
-    wheel = build(user(target, ["/home/ci/venv/lib/python3.11/site-packages/friend/lib"]), target)
-    assert links(repaired(wheel)[MODULE]).rpaths == [f"{target.origin}/../friend/lib"]
-    assert codes(check(wheel), "warning") == {"assumed-sibling"}
+    rpath = "/home/ci/venv/lib/python3.11/site-packages/friend/lib"
+    wheel = build(user(target, [rpath]), target)
+    assert links(repaired(wheel)[MODULE]).rpaths == [rpath, f"{target.origin}/../friend/lib"]
+    assert codes(check(wheel), "warning") == {"assumed-sibling", "build-path"}
 
 
 def test_rpath_of_another_file_is_evidence(build):
@@ -191,7 +192,7 @@ def test_route_to_a_framework_ends_above_it(build):
     need = f"@rpath/{FRAMEWORK}"
     files = {MODULE: library(ARM_MAC, "", [need], ["/Users/ci/site-packages/friend/lib"])}
     after = links(repaired(build(files, ARM_MAC))[MODULE])
-    assert (after.needs, after.rpaths) == ([need], ["@loader_path/../friend/lib"])
+    assert (after.needs, after.rpaths[1:]) == ([need], ["@loader_path/../friend/lib"])
 
 
 @pytest.mark.parametrize("folder", ["torch/lib", "friend"])

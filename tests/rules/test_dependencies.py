@@ -13,7 +13,7 @@ def test_library_that_nobody_provides(build, target):
     report = left_alone(wheel, 1)
     assert codes(report, "error") == {"missing-library"}
     assert subjects(report, "missing-library") == {target.file("avcodec")}
-    assert links(repaired(wheel, exclude=["libav*"])[MODULE]).rpaths == []
+    assert codes(left_alone(wheel, exclude=["libav*"])) == {"build-path"}
 
 
 @pytest.mark.parametrize(

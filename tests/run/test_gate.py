@@ -31,15 +31,17 @@ def test_ignored_finding_is_counted_and_not_failed_on(build):
 @pytest.mark.parametrize("code", ["unreachable-library", "swallowed-load-error", "build-path"])
 def test_ignored_finding_is_not_fixed_and_the_others_are(broken, code):
     assert repair(broken, ignore=[code]).outcome == "repaired"
-    assert codes(check(broken)) == {code}
+    # A library that stays out of reach may be what the build path is for.
+    still_needed = {"build-path"} if code == "unreachable-library" else set()
+    assert codes(check(broken)) == {code} | still_needed
 
 
 @pytest.mark.parametrize("glob", ["a.abi3.so", "pkg/a*", "pkg\\a*", "*/a.abi3.so"])
 def test_glob_limits_it_to_some_files(build, glob):
-    data = lacking("libgone.so", rpaths=["/home/ci"])
+    data = lacking(rpaths=["/home/ci"])
     wheel = build({"pkg/a.abi3.so": data, "pkg/b.abi3.so": data}, LINUX)
-    assert check(wheel, ignore=[f"missing-library:{glob}"]).exit_code == 1
-    assert repair(wheel, ignore=["missing-library", f"build-path:{glob}"]).exit_code == 0
+    assert check(wheel, ignore=[f"build-path:{glob}"], strict=True).exit_code == 1
+    assert repair(wheel, ignore=[f"build-path:{glob}"], strict=True).exit_code == 0
     files = wheels.members(wheel)
     assert [links(files[f"pkg/{name}.abi3.so"]).rpaths for name in "ab"] == [["/home/ci"], []]
 

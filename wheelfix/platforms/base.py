@@ -135,6 +135,10 @@ class Platform(ABC):
         """Return the dependency that gets the system's library of this name, if it has one."""
         return None
 
+    def guarantees(self, dependency: Dependency, binary: Binary) -> bool:
+        """Say whether the tags guarantee a system library, in a version that suits the binary."""
+        return True
+
     def is_driver(self, filename: str) -> bool:
         """Say whether the library comes with a device's driver, so that no wheel may ship it."""
         return False

@@ -64,9 +64,14 @@ def check_request(request: str) -> None:
 @functools.lru_cache(maxsize=1 << 12)
 def is_build_path(path: str) -> bool:
     """Say whether a path is absolute and cannot be expected on any user's machine."""
-    return path.startswith("/") and bool(
-        _BUILD_PATH.search(path) or not _USER_MACHINE_PATH.match(path)
-    )
+    if not path.startswith("/"):
+        return False
+    return names_a_build_folder(path) or not _USER_MACHINE_PATH.match(path)
+
+
+def names_a_build_folder(path: str) -> bool:
+    """Say whether the path passes through a folder such as `build` or `site-packages`."""
+    return bool(_BUILD_PATH.search(path))
 
 
 def repeated(texts: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from wheelfix import paths, remedies
-from wheelfix.binary.model import Binary, Edit, Kind
+from wheelfix.binary.model import Binary, Edit
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault, effect_of_missing
 from wheelfix.findings import listing
@@ -13,7 +13,7 @@ from wheelfix.resolve import providers
 from wheelfix.resolve.graph import Binding, State
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Node
-from wheelfix.rules import unreachable
+from wheelfix.rules import libpython, unreachable
 
 
 def check(resolution: Resolution) -> Iterator[Fault]:
@@ -47,7 +47,7 @@ def _check_binary(resolution: Resolution, node: Node, binary: Binary) -> Iterato
 def _answer(resolution: Resolution, miss: Binding) -> Fault | providers.Choice | None:
     """The first thing that applies to a missed dependency, in the order of docs/design/rules.md."""
     return (
-        _droppable_libpython(resolution, miss)
+        libpython.droppable(resolution, miss)
         or providers.by_filename(resolution, miss)
         or _from_the_system(resolution, miss)
         or _in_another_site(resolution, miss)
@@ -112,7 +112,7 @@ def _unprovided(resolution: Resolution, node: Node, misses: Sequence[Binding]) -
         if resolution.environment.machine and not _rests_on_a_token(resolution, miss):
             absent_here.append(miss)
         elif resolution.platform.is_libpython(miss.filename):
-            yield _kept_libpython(miss)
+            yield libpython.kept(miss)
         else:
             places = " or ".join(providers.system_places(resolution, miss))
             by_places.setdefault(places, []).append(miss)
@@ -170,41 +170,3 @@ def _advice(resolution: Resolution, filenames: Sequence[str]) -> str:
         f"Pass {flags} if users install it themselves, --with PATH if another wheel has it, "
         "or --bundle to copy it in from this machine."
     )
-
-
-def _droppable_libpython(resolution: Resolution, miss: Binding) -> Fault | None:
-    """The fault, if libpython is missed and whatever loads the file supplies its symbols."""
-    platform = resolution.platform
-    dependency, binary = miss.dependency, miss.binary
-    if not platform.is_libpython(miss.filename) or binary.kind is Kind.EXECUTABLE:
-        return None
-    if not platform.can_drop(binary, dependency) or _embeds_python(resolution, miss):
-        return None
-    message = f"It needs {dependency.name}, which a statically linked Python does not have."
-    fault = Fault(
-        Code.LINKS_LIBPYTHON, Effect.FAILS, miss.requester.name, message, subjects=[miss.filename]
-    )
-    return fault.fixed_by(binary, Edit(drop=(dependency.name,)))
-
-
-def _kept_libpython(miss: Binding) -> Fault:
-    """The warning for a dependency of libpython that has to stay."""
-    return Fault(
-        Code.LINKS_LIBPYTHON,
-        Effect.MAY_FAIL,
-        miss.requester.name,
-        f"It needs {miss.dependency.name}, so it does not load on machines that lack that library.",
-        "An extension module should not link to Python. If this embeds Python, pass --exclude.",
-        subjects=[miss.filename],
-    )
-
-
-def _embeds_python(resolution: Resolution, miss: Binding) -> bool:
-    """Whether only programs load the file, or a program gets its Python through it."""
-    loads = resolution.loads_of[miss.requester]
-    programs = [load.binary for load in loads if load.binary.kind is Kind.EXECUTABLE]
-    for program in programs:
-        filenames = (paths.basename(dependency.name) for dependency in program.dependencies)
-        if not any(map(resolution.platform.is_libpython, filenames)):
-            return True
-    return len(programs) == len(loads)

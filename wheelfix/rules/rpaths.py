@@ -1,6 +1,7 @@
 """Rpaths that cannot work on a user's machine, and those that the user asked for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from wheelfix.binary.model import Binary, Edit
 from wheelfix.codes import Code
@@ -35,6 +36,24 @@ def requested(resolution: Resolution) -> Iterator[Fault]:
             message = f"--add-rpath {request} matches no binary."
             advice = "The glob is matched against a file's name, and against its whole path."
             yield Fault(Code.REQUESTED_PATH, Effect.LOADS, "", message, advice, subjects=[rpath])
+
+
+def searched_and_removed(fault: Fault) -> tuple[str, ...]:
+    """The rpaths that a repair removes, except for those that this loader cannot use at all."""
+    if fault.edit is None or fault.code is Code.FOREIGN_TOKEN:
+        return ()
+    return fault.edit.remove
+
+
+def without_removal(fault: Fault, reason: str) -> Fault:
+    """The same fault, for a binary that has to keep its rpaths. `reason` is a clause."""
+    if fault.edit is None or not searched_and_removed(fault):
+        return fault
+    edit = replace(fault.edit, remove=())
+    if edit == Edit():
+        return fault.left_alone(f"It stays, because {reason}.")
+    compact = fault.compact_edit and replace(fault.compact_edit, remove=())
+    return replace(fault, fix=edit.describe(), edit=edit, compact_edit=compact)
 
 
 def _harmful(resolution: Resolution, node: Node, binary: Binary) -> Iterator[Fault]:

@@ -1,21 +1,43 @@
-"""A dependency that resolved before the edits must resolve to the same file after them."""
+"""Dependencies that some edits would bind to another file, and the rpaths that prevent it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.binary.model import Edit
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.graph import Binding, State
+from wheelfix.resolve.graph import Binding, Load, State
 from wheelfix.resolve.resolution import Resolution
+
+
+class Move(NamedTuple):
+    """A dependency that was found before the edits, and leads elsewhere after them."""
+
+    old: Binding
+    new: Binding
+    load: Load  # as it was before
+
+    def __str__(self) -> str:
+        return (
+            f"{paths.display(self.old.requester.path)} would get {self.old.dependency.name} from "
+            f"{_place(self.new)} instead of {_place(self.old)}"
+        )
 
 
 def pins(before: Resolution, after: Resolution) -> Iterator[Fault]:
     """Edits that hold a dependency to its file, where another edit would draw it away."""
-    for old, new in _moved(before, after):
-        if edit := _pin(before.platform, old, new):
-            yield _conflict(Effect.NONE, old, new).fixed_by(new.binary, edit)
+    for move in moves(before, after):
+        if edit := _pin(before.platform, move.old, move.new):
+            fault = Fault(
+                Code.ROUTE_CONFLICT,
+                Effect.NONE,
+                move.old.requester.name,
+                f"After the other edits, {move}.",
+                subjects=[move.old.filename],
+            )
+            yield fault.fixed_by(move.new.binary, edit)
 
 
 def _pin(platform: Platform, old: Binding, new: Binding) -> Edit | None:
@@ -31,13 +53,8 @@ def _pin(platform: Platform, old: Binding, new: Binding) -> Edit | None:
     return None
 
 
-def conflicts(before: Resolution, after: Resolution) -> list[Fault]:
-    """An error for each dependency that the edits have moved."""
-    advice = "Give the two files different names, or choose the rpaths with --add-rpath."
-    return [_conflict(Effect.BLOCKS_RUN, old, new, advice) for old, new in _moved(before, after)]
-
-
-def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Binding]]:
+def moves(before: Resolution, after: Resolution) -> Iterator[Move]:
+    """Compare each load of a package with the same load after some edits."""
     if after is before:
         return
     later_loads = {(load.root.path, load.arch): load for load in after.loads}
@@ -51,31 +68,23 @@ def _moved(before: Resolution, after: Resolution) -> Iterator[tuple[Binding, Bin
         now = {(each.requester.path, each.dependency.name): each for each in later.bindings}
         for old in load.bindings:
             new = now.get((old.requester.path, old.dependency.name))
-            if new is None or old.state is State.MISSING:
-                continue
-            if old.provider:
-                has_moved = new.provider is None or not old.provider.is_same_as(new.provider)
-            elif before.platform.is_runtime(old.filename):
-                has_moved = False  # a folder that has a runtime means its DLLs to use that one
-            else:
-                # A load that failed never got as far as using the system's library.
-                has_moved = new.state is not old.state and load.succeeds
-            if has_moved:
-                yield old, new
+            if new is not None and old.state is not State.MISSING and _differ(old, new):
+                yield Move(old, new, load)
 
 
-def _conflict(effect: Effect, old: Binding, new: Binding, advice: str = "") -> Fault:
-    message = (
-        f"The other edits would make its dependency {old.dependency.name} resolve to {_place(new)} "
-        f"instead of {_place(old)}."
-    )
-    file = old.requester.name
-    return Fault(Code.ROUTE_CONFLICT, effect, file, message, advice, subjects=[old.filename])
+def _differ(old: Binding, new: Binding) -> bool:
+    if old.provider:
+        return new.provider is None or not old.provider.is_same_as(new.provider)
+    if old.system_file and new.system_file:
+        return not old.system_file.node.is_same_as(new.system_file.node)
+    return new.state is not old.state
 
 
 def _place(binding: Binding) -> str:
     if binding.provider:
-        return paths.display(binding.provider.path)
+        return paths.display(binding.provider.folder)
+    if binding.system_file:
+        return binding.system_file.node.folder
     if binding.state is State.MISSING:
-        return "nothing"
-    return "the system's copy"
+        return "nowhere"
+    return "the system"

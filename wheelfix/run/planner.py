@@ -1,7 +1,8 @@
 """Turning the faults of a resolved package into one consistent set of binary edits."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from wheelfix import rules
@@ -11,14 +12,17 @@ from wheelfix.faults import Effect, Fault
 from wheelfix.findings import Assumption
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.resolver import after_edits
-from wheelfix.rules import rpaths, stability
+from wheelfix.rules import needed_rpaths, rpaths, stability
 from wheelfix.run import ignores
+from wheelfix.run.harm import Comparison, Harm
 from wheelfix.workers import check_stop
 
 _MAX_ROUNDS = 32
 
 _DID_NOT_HELP = "A new rpath would not help: the loader stops at another file of that name first."
-_WITHDRAWN = "It was left alone because the repair would change where another dependency resolves."
+
+# What a fault is about, whichever edit is chosen for it.
+_Subject = tuple[BinaryId, Code, tuple[str, ...]]
 
 
 class Settled(NamedTuple):
@@ -35,18 +39,32 @@ class Planner:
 
     A repaired dependency can bring new files into a load. Stopping only at a fixed point is what
     makes a second repair change nothing.
+
+    Rules only propose edits. Whether one is safe depends on all the others, so that is judged here,
+    on the finished plan. What is not safe is ruled out, and planning starts again.
     """
 
     def __init__(self, original: Resolution) -> None:
         self._original = original
         self._why_not_editable = functools.cache(original.contents.package.why_not_editable)
+        self._keeps_rpaths: dict[BinaryId, str] = {}  # with the reason
+        self._ruled_out: dict[_Subject, Harm] = {}
+        # These belong to one attempt.
         self._edits: dict[BinaryId, Edit] = {}
         self._accepted: list[Fault] = []
+        self._repairs: list[Fault] = []  # those, and the ones that turned out not to help
         self._tried: set[tuple[BinaryId, Edit | None]] = set()
         self._assumptions: list[Assumption] = []  # of the latest round
 
     def run(self) -> Settled:
-        """Plan to the fixed point. If the edits would move a dependency, none is made."""
+        """Plan every edit that repairs a fault and does no harm."""
+        while True:  # each attempt that fails rules out at least one more edit
+            self._edits, self._accepted, self._repairs, self._tried = {}, [], [], set()
+            if settled := self._attempt():
+                return settled
+
+    def _attempt(self) -> Settled | None:
+        """Plan to the fixed point. Return None if an edit had to be ruled out."""
         # The user's own routes come first, so that they can settle what the rules would guess.
         unmet_requests = self._take(rpaths.requested(self._original))
 
@@ -56,17 +74,52 @@ class Planner:
             tried_before = len(self._tried)
             left = self._take(self._apply_rules(current, rules.LOAD_RULES))
             left += self._take(stability.pins(self._original, current))
-            if len(self._tried) == tried_before:
-                left += self._take(self._apply_rules(current, rules.LATE_RULES))
+            if len(self._tried) > tried_before:
+                continue
+            if self._rule_out_removals(current, left):  # before the rules that cost more
+                return None
+            left += self._take(self._apply_rules(current, rules.LATE_RULES))
             if len(self._tried) == tried_before:
                 break
-        left = unmet_requests + left
+        else:
+            current = self._current()
 
-        conflicts = stability.conflicts(self._original, current)
-        if not conflicts:
-            return Settled(self._useful_edits(), self._accepted + left, current, self._assumptions)
-        withdrawn = [fault.left_alone(_WITHDRAWN) for fault in self._accepted]
-        return Settled({}, [*withdrawn, *left, *conflicts], self._original, self._assumptions)
+        if self._rule_out_removals(current, left) or self._rule_out_harm(current, left):
+            return None
+        faults = [*self._accepted, *unmet_requests, *left, *self._conflicts()]
+        return Settled(self._useful_edits(), faults, current, self._assumptions)
+
+    def _rule_out_removals(self, current: Resolution, left: Sequence[Fault]) -> bool:
+        """Note each binary that has to keep its rpaths, and say whether there was a new one."""
+        removals: dict[BinaryId, list[str]] = {}
+        for fault in self._repairs:
+            if removed := rpaths.searched_and_removed(fault):
+                removals.setdefault(fault.binary_id, []).extend(removed)
+        reasons = needed_rpaths.reasons_to_keep(current, removals, left)
+        self._keeps_rpaths |= reasons
+        return bool(reasons)
+
+    def _rule_out_harm(self, current: Resolution, left: Sequence[Fault]) -> bool:
+        """Note each repair that would break something, and say whether there was a new one."""
+        comparison = Comparison(self._original, current, left)
+        harms = comparison.harms()
+        for harm in harms:
+            for fault in comparison.culprits(harm, self._repairs):
+                self._ruled_out.setdefault(_subject(fault), harm)
+        return bool(harms)
+
+    def _conflicts(self) -> Iterator[Fault]:
+        """Yield a fault for each repair that was ruled out for moving a dependency."""
+        for (binary_id, code, _), harm in self._ruled_out.items():
+            if harm.move and code is not Code.ROUTE_CONFLICT:
+                yield Fault(
+                    Code.ROUTE_CONFLICT,
+                    Effect.BLOCKS_RUN,
+                    binary_id.file,
+                    f"If it were repaired, {harm.reason}.",
+                    "Remove or rename one of the two files, or choose the rpaths with --add-rpath.",
+                    subjects=[harm.move.old.filename],
+                )
 
     def _apply_rules(self, resolution: Resolution, some_rules: Iterable[rules.Rule]) -> list[Fault]:
         faults = []
@@ -93,7 +146,7 @@ class Planner:
         """Accept the edits that can be made, and return the faults that are left."""
         left = []
         by_binary: dict[BinaryId, list[Fault]] = {}
-        for fault in faults:
+        for fault in map(self._without_what_is_ruled_out, faults):
             if fault.edit is None:
                 left.append(fault)
             elif ignores.matching(fault, self._original.options.ignore):
@@ -107,6 +160,16 @@ class Planner:
             left += self._take_for(binary_id, group)
         # A pin that does not hold is reported once, as the conflict that it failed to prevent.
         return [fault for fault in left if fault.code is not Code.ROUTE_CONFLICT]
+
+    def _without_what_is_ruled_out(self, fault: Fault) -> Fault:
+        if fault.edit is None:
+            return fault
+        if harm := self._ruled_out.get(_subject(fault)):
+            fault = fault.left_alone(f"It was left alone, because {harm.reason}.")
+            return replace(fault, effect=Effect.MAY_FAIL) if harm.is_template else fault
+        if reason := self._keeps_rpaths.get(fault.binary_id):
+            return rpaths.without_removal(fault, reason)
+        return fault
 
     def _take_for(self, binary_id: BinaryId, faults: Sequence[Fault]) -> list[Fault]:
         """Accept all of one binary's edits, or return all its faults with the reason."""
@@ -125,6 +188,7 @@ class Planner:
             self._edits[binary_id] = edit
             self._tried.update((binary_id, fault.edit) for fault in faults)
             self._accepted += attempt
+            self._repairs += attempt
             return []
         unrepaired = [fault.left_alone("") for fault in faults]
         return [*unrepaired, _no_room(binary_id, min(overflows))]
@@ -138,6 +202,10 @@ class Planner:
         may_replace = self._original.options.replace_signature
         binary = self._original.contents.binary(binary_id)
         return binary.why_not_editable(may_replace_signature=may_replace)
+
+
+def _subject(fault: Fault) -> _Subject:
+    return fault.binary_id, fault.code, tuple(fault.subjects)
 
 
 def _no_room(binary_id: BinaryId, overflow: Overflow) -> Fault:

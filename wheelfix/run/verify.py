@@ -7,33 +7,32 @@ from wheelfix.errors import InputError, VerificationError
 from wheelfix.faults import Effect, Fault
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolver import resolve
-from wheelfix.rules import stability
 from wheelfix.run.apply import Applied
+from wheelfix.run.harm import Comparison
 from wheelfix.run.plan import Plan, make_plan
 from wheelfix.run.read import read_again
 from wheelfix.workers import Workers
 
 
 def verify(applied: Applied, plan: Plan, workers: Workers) -> Plan:
-    """Check the files, then plan again: no new error, nothing more to do, and no need has moved.
+    """Check the files, then plan again: nothing is broken, and nothing more is to be done.
 
     Returns that second plan, which describes the repaired package.
     """
     contents = verify_files(applied, plan, workers)
     resolution = None
-    unwanted: list[Fault] = []
     if before := plan.before:
         resolution = resolve(contents, before.environment, before.platform, before.options)
-        unwanted += stability.conflicts(before, resolution)
     again = make_plan(contents, resolution, plan.options)
 
     # A repair may break no file, however optional, so this goes by effects and not by severities.
     known = {(fault.code, fault.file) for fault in plan.faults.values() if _stays_broken(fault)}
     for fault in again.faults.values():
         if fault.fix or (_stays_broken(fault) and (fault.code, fault.file) not in known):
-            unwanted.append(fault)
-    if unwanted:
-        raise VerificationError(f"{unwanted[0].file}: {unwanted[0].message}")
+            raise VerificationError(f"{fault.file}: {fault.message}")
+    if before and resolution:
+        for harm in Comparison(before, resolution, again.faults.values()).harms():
+            raise VerificationError(harm.reason)
     return again
 
 

@@ -23,6 +23,7 @@ _IF_REACHED: dict[Effect, Severity] = {
     Effect.BLOCKS_RUN: "error",
     Effect.NONE: "note",
 }
+_OBSTACLES = (Code.NO_HEADER_ROOM, Code.ROUTE_CONFLICT)
 
 
 class Rated(NamedTuple):
@@ -74,11 +75,11 @@ def rate(faults: Sequence[Fault], before: "Resolution | None", after: "Resolutio
                 hidden[fault] = replace(fault, is_hidden=True)
             findings[fault] = replace(finding, message=" ".join([fault.message, *remarks]))
 
-    # A lack of room matters only as much as the faults whose repair it blocks.
-    blocked = [each for each in findings if each.code is not Code.NO_HEADER_ROOM and not each.fix]
+    # An obstacle matters only as much as the faults whose repair it blocks.
+    blocked = [each for each in findings if each.code not in _OBSTACLES and not each.fix]
     stuck = {fault.file for fault in blocked if findings[fault].severity == "error"}
     for fault in findings:
-        if fault.code is Code.NO_HEADER_ROOM and fault.file not in stuck:
+        if fault.code in _OBSTACLES and not fault.fix and fault.file not in stuck:
             findings[fault] = replace(findings[fault], severity="warning")
 
     assumptions = [_assumption(template, files) for template, files in assumed.items()]

@@ -79,6 +79,10 @@ class Usage:
         command = paths.join(paths.SCHEME_ROOTS["scripts"], paths.basename(path))
         return self.is_program(path) and command in self._python.files.paths
 
+    def runs_in_place(self, path: str) -> bool:
+        """Whether a file is imported, loaded or run from where it is installed."""
+        return self.is_module(path) or self._is_command(path) or any(self._actions_on(path))
+
     def uses(self, path: str) -> Iterator[Fact]:
         """Where the package's Python may import, load, run or name a file, the likeliest first."""
         files_with_a_use = set()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wheelfix import paths
 from wheelfix.binary.elf.file import ARCHITECTURES
 from wheelfix.binary.elf.model import ElfBinary
-from wheelfix.binary.model import Binary, Dependency
+from wheelfix.binary.model import Binary, Dependency, Kind
 from wheelfix.faults import Effect, Fault
 from wheelfix.platforms.base import ModuleName, Platform
 from wheelfix.platforms.host import Host
@@ -137,6 +137,21 @@ class Linux(Platform):
         if libraries.is_provided(filename, self._loader.family):
             return filename
         return None
+
+    def guarantees(self, dependency: Dependency, binary: Binary) -> bool:
+        assert isinstance(binary, ElfBinary)
+        if binary.kind is not Kind.EXECUTABLE and libraries.is_in_every_python(dependency.name):
+            return True
+        if not self._names_libc:
+            return libraries.is_c_library(dependency.name)
+        if self.loader is MUSL:
+            return True
+        versions = []
+        for library, version, is_weak in binary.required_versions:
+            if library == dependency.name and not is_weak:
+                versions.append(version)
+        glibc = max(self._glibc or libraries.OLDEST_SUPPORTED, libraries.OLDEST_SUPPORTED)
+        return libraries.tag_has(versions, binary.arch, glibc)
 
     def is_driver(self, filename: str) -> bool:
         return bool(libraries.GPU_DRIVERS.fullmatch(filename))

@@ -13,6 +13,8 @@ from wheelfix.platforms import runtimes
 
 GlibcVersion = tuple[int, int]
 
+OLDEST_SUPPORTED = (2, 28)  # the systems with an older glibc have reached their end of life
+
 LIBPYTHON = re.compile(r"libpython\d[\d.]*[a-z]*\.so[\d.]*")
 # These come with the driver and must match it, so no wheel may ship them.
 GPU_DRIVERS = re.compile(
@@ -40,6 +42,11 @@ def is_in_every_python(name: str) -> bool:
     return bool(_IN_EVERY_PYTHON.fullmatch(name) or _LOADERS.fullmatch(name))
 
 
+def is_c_library(name: str) -> bool:
+    """Say whether it is any part of the C library."""
+    return is_in_every_python(name) or bool(_REST_OF_C_LIBRARY.fullmatch(name))
+
+
 def may_define(symbol: str, c_library: str, libraries: Collection[str]) -> bool:
     """Say whether the C library, or one of these others of the system, could define the symbol."""
     if c_libraries := runtimes.c_libraries_with(symbol):
@@ -54,7 +61,7 @@ def may_define(symbol: str, c_library: str, libraries: Collection[str]) -> bool:
             could = runtimes.is_pythons(symbol)
         elif name.startswith("libmvec"):
             could = symbol.startswith("_ZGV")
-        elif is_in_every_python(name) or _REST_OF_C_LIBRARY.fullmatch(name):
+        elif is_c_library(name):
             could = False
         else:
             could = not runtimes.is_cxx(symbol)  # the others are all C libraries
@@ -70,6 +77,19 @@ def _allowed_libraries(family: str) -> frozenset[str]:
     for policy in _policies(family):
         names.update(policy["lib_whitelist"])
     return frozenset(names)
+
+
+def tag_has(versions: Collection[str], arch: str, glibc: GlibcVersion) -> bool:
+    """Say whether every system of a manylinux tag has these symbol versions."""
+    known: dict[str, list[str]] = {}
+    for policy in _policies("manylinux"):
+        if arch in policy["symbol_versions"] and _glibc_of(policy) <= glibc:
+            known = policy["symbol_versions"][arch]
+    for version in versions:
+        prefix, _, number = version.partition("_")
+        if number not in known.get(prefix, ()):
+            return False
+    return True
 
 
 @functools.cache
@@ -88,13 +108,17 @@ def oldest_tag_with(version: str, arch: str, promised: GlibcVersion) -> GlibcVer
         known = policy["symbol_versions"].get(arch, {})
         if prefix not in known:
             continue
-        _, major, minor = policy["name"].split("_")
-        tag = int(major), int(minor)
+        tag = _glibc_of(policy)
         if number in known[prefix]:
             return tag if is_ruled_out else None
         # A tag between two policies may have what the later one has.
         is_ruled_out = tag >= promised
     return None
+
+
+def _glibc_of(policy: dict[str, Any]) -> GlibcVersion:
+    _, major, minor = policy["name"].split("_")
+    return int(major), int(minor)
 
 
 @functools.cache

@@ -1,0 +1,77 @@
+"""Dependencies on libpython, which an extension module should not have and an embedder needs."""
+
+import re
+
+from wheelfix import paths
+from wheelfix.binary.model import Binary, Edit, Kind
+from wheelfix.codes import Code
+from wheelfix.errors import MalformedBinaryError
+from wheelfix.faults import Effect, Fault
+from wheelfix.resolve.graph import Binding, Visit
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.scope import library_in
+from wheelfix.resolve.tree import Node, Origin
+
+_STARTS_PYTHON = re.compile(r"Py_(Initialize|PreInitialize|(Bytes|Run|Frozen)?Main)")
+
+
+def droppable(resolution: Resolution, miss: Binding) -> Fault | None:
+    """The fault, if libpython is missed and whatever loads the file supplies its symbols."""
+    platform = resolution.platform
+    dependency, binary = miss.dependency, miss.binary
+    if not platform.is_libpython(miss.filename):
+        return None
+    if not platform.can_drop(binary, dependency) or is_embedded(resolution, miss.requester):
+        return None
+    message = f"It needs {dependency.name}, which a statically linked Python does not have."
+    fault = Fault(
+        Code.LINKS_LIBPYTHON, Effect.FAILS, miss.requester.name, message, subjects=[miss.filename]
+    )
+    return fault.fixed_by(binary, Edit(drop=(dependency.name,)))
+
+
+def kept(miss: Binding) -> Fault:
+    """The warning for a dependency on libpython that has to stay."""
+    return Fault(
+        Code.LINKS_LIBPYTHON,
+        Effect.MAY_FAIL,
+        miss.requester.name,
+        f"It needs {miss.dependency.name}, so it does not load on machines that lack that library.",
+        "An extension module should not link to Python. If this embeds Python, pass --exclude.",
+        subjects=[miss.filename],
+    )
+
+
+def is_embedded(resolution: Resolution, node: Node) -> bool:
+    """Say whether a process that has no Python yet may get it through this file.
+
+    Being an extension module is no proof of the contrary. mod_wsgi is one, and Apache loads it too.
+    """
+    loads = resolution.loads_of[node]
+    if all(load.binary.kind is Kind.EXECUTABLE for load in loads):
+        return True
+    visits: set[Visit] = set()
+    for load in loads:
+        if load.binary.kind is not Kind.EXECUTABLE:
+            visits.update(load.visits)
+        elif not _links_to_python(resolution, load.binary):
+            return True
+    return any(_may_start_python(resolution, visit) for visit in visits)
+
+
+def _links_to_python(resolution: Resolution, program: Binary) -> bool:
+    filenames = (paths.basename(dependency.name) for dependency in program.dependencies)
+    return any(map(resolution.platform.is_libpython, filenames))
+
+
+def _may_start_python(resolution: Resolution, visit: Visit) -> bool:
+    if visit.node.origin is not Origin.PACKAGE:
+        return False
+    library = library_in(resolution, visit.node, visit.binary.arch)
+    if library is None:
+        return True
+    try:
+        names = [resolution.platform.plain_symbol(each.name) for each in library.symbols.imports]
+    except MalformedBinaryError:
+        return True
+    return any(map(_STARTS_PYTHON.match, names))
