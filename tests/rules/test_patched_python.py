@@ -22,39 +22,29 @@ SHADOWS = [
     "Exception = KeyError",
     "__import__ = None",
     "warnings = sys = builtins = error = message = 'mine'",
-    "_load_error = _warn_of_load_error = 'mine'",
+    "_error = _sys = _warnings = _builtins = 'mine'",
+    "isinstance = None",
     "globals().update(str=None, RuntimeWarning=None)",
 ]
 CLAUSES = ["except:", "except OSError:", "except (KeyError,  # a: b\n  OSError) as error :"]
 BODIES = [
-    " found = 0",
-    " found = 0; note(locals())",
-    " \\\n  found = 0",
-    "\n    note(locals())",
-    "  # why: so\n\n  found = 0",
+    " pass",
+    " pass; info(locals())",
+    " \\\n  ...",
+    "\n    info(locals())",
+    "  # why: so\n\n  pass",
 ]
 PLACES = [
     "{}",
-    "def f():\n{}\n    note(locals())\nf()",
+    "def f():\n{}\n    info(locals())\nf()",
     "def f(str=1, RuntimeWarning=2):\n{}\n    yield\n[*f()]",
-    "class C:\n{}\nnote(vars(C))",
-    "class E(enum.Enum):\n    A = 7\n{}\nseen.append([*E.__members__])",
-    "class C(metaclass=Watching):\n{}",
-    "class C:\n    def __m(self):\n        if self:\n{:12}\nC()._C__m()",
+    "class C:\n{}\ninfo(vars(C))",
+    "class C(dict):\n    def __m(self):\n        if not self:\n{:12}\nC()._C__m()",
 ]
 WATCHING = """
-import enum
 seen = []
-def note(names):
+def info(names):
     seen.append(sorted(names.keys() - {"__warningregistry__"}))
-class Namespace(dict):
-    def __setitem__(self, name, value):
-        if name != "__classdictcell__":  # Python 3.14 sets it in a class with any function
-            seen.append(name)
-        super().__setitem__(name, value)
-class Watching(type):
-    def __prepare__(*_):
-        return Namespace()
 """
 
 
@@ -103,11 +93,7 @@ PLAIN = [(CLAUSES[1], BODIES[0])]
     newline=st.sampled_from(["\n", "\r\n"]),
 )
 @example(shadows=SHADOWS, place="{}", handlers=PLAIN, newline="\n")
-@example(shadows=[], place=PLACES[4], handlers=PLAIN, newline="\n")
 def test_only_the_warning_differs(folders, shadows, place, handlers, newline):
-    if "Enum" in place:
-        # A member can be bound only once, and `as` would bind one.
-        handlers = [(handlers[0][0].replace("as error", ""), handlers[0][1])]
     loading, failing = folders
     source = generate(shadows, place, handlers, newline)
     wheel = wheels.build(loading / "dist", {INIT: source, f"pkg/{NAME}": "library"})
@@ -125,7 +111,7 @@ def package(build, source):
 
 
 def test_bare_except_still_catches_everything(build, tmp_path, monkeypatch):
-    patched = repaired(package(build, handler("except:\n    caught = 1")))[INIT]
+    patched = repaired(package(build, handler("except:\n    pass\ncaught = 1")))[INIT]
     monkeypatch.setattr(ctypes, "CDLL", sys.exit)
     assert observe(patched, tmp_path)[0]["caught"] == 1
 
@@ -138,9 +124,10 @@ def test_warning_is_an_exception_under_w_error(build, tmp_path):
     assert result.stderr.splitlines()[-1].startswith("RuntimeWarning: could not load")
 
 
-def test_class_body_in_a_function_is_only_reported(build):
-    body = textwrap.indent(handler().removeprefix(PRELUDE), " " * 8)
-    report = left_alone(package(build, f"{PRELUDE}def make(base):\n    class C(base):{body}"))
+@pytest.mark.parametrize("bases", ["enum.Enum", "metaclass=Meta"])
+def test_class_body_that_a_metaclass_may_watch_is_only_reported(build, bases):
+    body = textwrap.indent(handler().removeprefix(PRELUDE), " " * 4)
+    report = left_alone(package(build, f"{PRELUDE}class C({bases}):{body}"))
     assert codes(report) == {"swallowed-load-error"}
 
 

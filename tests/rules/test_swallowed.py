@@ -4,9 +4,9 @@ import sys
 
 import pytest
 from support import wheels
-from support.commands import check, left_alone, repaired, run, subjects
+from support.commands import check, codes, left_alone, linux_only, repair, repaired, run, subjects
 from support.handlers import INIT, LEFT_ALONE, NAME, SWALLOWING, handler
-from support.toolchain import HOST, library
+from support.toolchain import HOST, LINUX, S390X, library
 
 
 def package(build, source):
@@ -41,13 +41,65 @@ def test_handler_that_stays(build, case):
     assert not left_alone(package(build, LEFT_ALONE[case])).findings
 
 
+@linux_only
+@pytest.mark.parametrize("is_installed", [False, True], ids=["wheel", "installed"])
+@pytest.mark.parametrize("is_direct", [True, False], ids=["direct", "indirect"])
+@pytest.mark.parametrize(
+    ("dependency", "exclude"),
+    [("libcuda.so.1", []), ("libcurand.so.10", []), ("libvendor.so", ["libvendor*"])],
+)
+def test_no_warning_about_a_library_that_ordinary_machines_cannot_load(
+    build, tmp_path, dependency, exclude, is_direct, is_installed
+):
+    files = {
+        INIT: handler(),
+        f"pkg/{NAME}": library(LINUX, "", [dependency if is_direct else "libgpu.so"], ["$ORIGIN"]),
+        "pkg/libgpu.so": library(LINUX, "libgpu.so", [dependency]),
+    }
+    wheel = build(files, LINUX)
+    if is_installed:
+        site = wheels.unpack(wheel, tmp_path / "site")
+        report = repair("pkg", installed=True, path=[site], python=sys.executable, exclude=exclude)
+    else:
+        report = repair(wheel, exclude=exclude)
+        site = wheels.unpack(wheel, tmp_path / "site")
+    assert not report.error
+    assert "swallowed-load-error" not in codes(report)
+    assert run(sys.executable, "-W", "error", "-c", "import pkg", cwd=site).stderr == ""
+
+
+@pytest.mark.parametrize("tag", [LINUX, "any"], ids=str)
+def test_no_warning_about_a_library_for_another_machine(build, tag):
+    files = {INIT: handler(), f"pkg/{NAME}": library(S390X), "pkg/_ext.abi3.so": library(LINUX)}
+    assert "swallowed-load-error" not in codes(left_alone(build(files, tag)))
+
+
+def test_patch_is_five_plain_lines(build):
+    source = handler("except:\n    pass", load="import json\n    ctypes.CDLL(PATH)")
+    (finding,) = repair(package(build, source)).findings
+    changed = [line for line in finding.diff.splitlines()[2:] if line[0] in "+-"]
+    assert changed == [
+        "+    import sys as _sys, warnings as _warnings  # added by wheelfix",
+        "+    _error = _sys.exc_info()[1]",
+        "+    if isinstance(_error, OSError) and _error.filename is None:",
+        f'+        _warnings.warn(f"could not load {NAME}: {{_error.__cause__ or _error}}", '
+        "RuntimeWarning)",
+        "+    del _sys, _warnings, _error",
+    ]
+
+
+def test_loader_that_raises_no_os_error_is_only_reported(build):
+    source = handler("except Exception:\n    pass", load="tf.load_op_library(PATH)")
+    assert codes(left_alone(package(build, source))) == {"swallowed-load-error"}
+
+
 @pytest.mark.parametrize("case", ["brackets", "tabs", "CRLF", "BOM", "latin-1", "form feed"])
 def test_every_other_byte_is_kept(build, case):
     wheel = package(build, SWALLOWING[case])
     before = wheels.members(wheel)[INIT].splitlines(keepends=True)
     after = repaired(wheel)[INIT].splitlines(keepends=True)
     start = next(index for index, line in enumerate(after) if b"added by wheelfix" in line)
-    assert after[:start] + after[start + 7 :] == before
+    assert after[:start] + after[start + 5 :] == before
     assert {line.endswith(b"\r\n") for line in after} == {case == "CRLF"}
 
 
@@ -59,7 +111,7 @@ def test_wrapped_reason_is_quoted(build, tmp_path):
 
 
 def test_library_name_stays_text_in_the_generated_code(build, tmp_path):
-    name = "lib'+str(print(\"ran\"))+'{0}%s é.so"
+    name = "lib'+str(print(\"ran\"))+'{print('ran')}%s é😀.so"
     source = handler(load="ctypes.CDLL(str(next(Path(__file__).parent.glob('*.so'))))")
     wheel = build({INIT: source, f"pkg/{name}": "not loadable"})
     repaired(wheel)

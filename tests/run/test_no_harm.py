@@ -82,7 +82,7 @@ LOAD = "ctypes.CDLL(os.path.join(here, 'libops.so'))"
         f"    {LOAD}; import absent",
         f"    {LOAD}\n    open(here + '/absent.txt')",
         f"    {LOAD}.absent()",
-        "    ops = ctypes.CDLL(\n        here + '/libops.so'\n    )\n    ctypes.CDLL('absent')",
+        "    ops = ctypes.CDLL(\n        here + '/libops.so'\n    )\n    os.stat('absent')",
         f"    try:\n        {LOAD}\n    except OSError:\n        raise\n    import absent",
         f"    {LOAD}\n    try:\n        ctypes.CDLL(here + '/libmore.so')\n    except OSError:\n"
         "        pass\n    import absent",

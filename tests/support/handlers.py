@@ -26,10 +26,14 @@ SWALLOWING = {
     "tuple": handler("except (ImportError,  # why: because\n        OSError):\n    pass"),
     "brackets": handler("except (OSError) :  # note\n\n    # comment\n    pass"),
     "logs": handler("except Exception as e:\n    logging.debug('no: %s', e)"),
-    "sets a flag": handler("except OSError:\n    HAVE = False\nelse:\n    HAVE = True"),
+    "imports logging": handler("except:\n    import logging as l\n    l.info('no')\n    del l"),
+    "gets a logger": handler(
+        "except OSError:\n    log = logging.getLogger()\n    log.log(logging.DEBUG, 'no')"
+    ),
+    "sets a flag on success": handler("except OSError:\n    pass\nelse:\n    os.HAVE = True"),
     "second handler": handler("except KeyError:\n    raise\nexcept OSError:\n    pass"),
-    "compound first statement": handler("except OSError:\n    @staticmethod\n    def f(): pass"),
-    "one line": PRELUDE + "try: ctypes.CDLL(PATH)\nexcept: x = 1; y = 2",
+    "compound first statement": handler("except OSError:\n    if sys.flags.debug: pass"),
+    "one line": PRELUDE + "try: ctypes.CDLL(PATH)\nexcept: pass; ...",
     "continued line": handler("except \\\n    : pass"),
     "mode": handler(load="ctypes.CDLL(PATH, os.RTLD_GLOBAL | 2)"),
     "cdll": handler(load="ctypes.cdll.LoadLibrary(PATH)"),
@@ -50,8 +54,10 @@ SWALLOWING = {
         "    finder = FileFinder(os.path.dirname(__file__), (L, ['.so', '.dylib']))\n"
         "    return finder.find_spec(name).origin",
     ),
-    "name taken": handler(before="_warn_of_load_error = 5") + "assert _warn_of_load_error == 5",
-    "returns": function("try:\n    return ctypes.CDLL(PATH)\nexcept OSError:\n    return None"),
+    "name taken": handler(before="_error = _sys = 5") + "assert _error == _sys == 5",
+    "star import": handler(before="from os.path import *"),
+    "class body": PRELUDE + "class C:\n try: ctypes.CDLL(PATH)\n except OSError: pass",
+    "returns": function("try:\n    return ctypes.CDLL(PATH)\nexcept OSError:\n    return"),
     "re-raised inside": handler(load="try: ctypes.CDLL(PATH)\n    except OSError: raise"),
     "tabs": handler().replace("    ", "\t"),
     "CRLF": handler().replace("\n", "\r\n"),
@@ -69,6 +75,21 @@ LEFT_ALONE = {
     "helper raises": handler(
         "except OSError:\n    fail()", before="def fail():\n    raise SystemExit"
     ),
+    "sets a flag": handler("except OSError:\n    HAS_CUDA = False"),
+    "sets a fallback": handler("except OSError:\n    lib = None", "lib = ctypes.CDLL(PATH)"),
+    "logs and sets a flag": handler("except OSError:\n    logging.info('no')\n    os.HAVE = False"),
+    "imports a fallback": handler("except OSError:\n    from math import sqrt"),
+    "defines a fallback": handler("except OSError:\n    def run(): pass"),
+    "calls a fallback": handler("except OSError:\n    use_cpu()", before="def use_cpu(): pass"),
+    "returns the outcome": function(
+        "try:\n    ctypes.CDLL(PATH)\nexcept OSError:\n    return False"
+    ),
+    "logs at a visible level": handler("except OSError:\n    logging.log(logging.ERROR, 'no')"),
+    "probes a driver first": handler(load="ctypes.CDLL('libcuda.so.1')\n    ctypes.CDLL(PATH)"),
+    "probes in a helper": handler(
+        load="probe()\n    ctypes.CDLL(PATH)", before="def probe(): ctypes.CDLL('libcuda.so.1')"
+    ),
+    "raises its own OSError": handler(load="if os.sep: raise OSError('no')\n    ctypes.CDLL(PATH)"),
     "keeps the error": handler("except OSError as e:\n    ERROR = e"),
     "tries another": handler("except OSError:\n    ctypes.CDLL('libother.so')"),
     "other exception": handler("except AttributeError:\n    pass"),

@@ -55,10 +55,11 @@ def build(folder, files, target=HOST, name="pkg", requires=(), python="py3-none"
 
 LOADER = """\
 import ctypes, os
+library = None
 try:
     library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "ops", "{}"))
 except:
-    library = None
+    pass
 """
 # Prints 42 once the package below is repaired, and None before.
 VALUE = "import pkg; print(pkg.library and pkg.library.f_ops())"

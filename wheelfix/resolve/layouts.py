@@ -13,8 +13,7 @@ _RUNTIMES = (
     "c", "c++", "c++abi", "dl", "gcc_s", "ld-*", "ld64", "m", "objc", "pthread", "rt", "stdc++",
     "System", "util",
 )  # fmt: skip
-# The packages whose libraries offer only C functions.
-_C_PACKAGES = (f"{paths.SITE}/nvidia/",)
+_CUDA_FOLDER = f"{paths.SITE}/nvidia/"
 # By the stem of a library: those of which it opens one, under a name that is otherwise its own.
 _COMPANIONS = {
     "mkl_rt": ("mkl_core",),
@@ -143,8 +142,13 @@ def is_runtime(filename: str) -> bool:
 
 def is_c_library(filename: str) -> bool:
     """Whether the library is known to export no C++ names that others use."""
+    return is_from_cuda(filename)
+
+
+def is_from_cuda(filename: str) -> bool:
+    """Whether the library is one of NVIDIA's, which only a machine with a GPU needs."""
     for folder, layout in WELL_KNOWN.items():
-        if folder.startswith(_C_PACKAGES) and paths.matches_any(filename, layout.libraries):
+        if folder.startswith(_CUDA_FOLDER) and paths.matches_any(filename, layout.libraries):
             return True
     return False
 

@@ -1,8 +1,10 @@
 """A `try` that loads one of the package's own libraries, and hides the failure."""
 
 import ast
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from wheelfix import paths
 from wheelfix.codes import Code
@@ -11,27 +13,73 @@ from wheelfix.findings import listing
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents, is_source
 from wheelfix.package.wheel import Wheel
+from wheelfix.resolve import layouts
+from wheelfix.resolve.graph import Binding
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.tree import Origin
 from wheelfix.source.calls import may_catch_a_load
 
+if TYPE_CHECKING:
+    from wheelfix.source.facts import Fact
 
-def check(contents: Contents) -> Iterator[Fault]:
+
+def check(contents: Contents, repaired: Resolution | None) -> Iterator[Fault]:
     """A fault for each source file that has such a handler."""
-    libraries = [file.path for file in contents.files if paths.looks_like_library(file.path)]
-    if not libraries:
+    shipped = [file.path for file in contents.files if paths.looks_like_library(file.path)]
+    if not shipped:
         return
+    may_fail = functools.cache(functools.partial(_is_expected_to_fail, contents, repaired))
     for file in _may_have_one(contents):
-        hidden: dict[ast.ExceptHandler, list[tuple[int, str]]] = {}
-        for load in contents.python.silenced_loads(file.path):
-            # For a library that the package may not ship, a warning would be a false alarm.
-            if load.handler and load.handler.clause and not load.is_open_ended:
-                for library in filter(load.may_mean, libraries):
-                    if load.target in library.split("/")[:-1]:
-                        continue  # the word may be just the name of its package
-                    hidden.setdefault(load.handler.clause, []).append(
-                        (load.line, paths.basename(library))
-                    )
+        hidden = {}
+        for clause, loads in contents.python.silenced_loads(file.path).items():
+            # The added code cannot tell the loads of one `try` apart, so all have to be ours.
+            libraries = _libraries_of(loads, shipped)
+            if libraries and not any(map(may_fail, libraries)):
+                hidden[clause] = list(dict.fromkeys(map(paths.basename, libraries)))
         if hidden:
             yield _fault(contents, file, hidden)
+
+
+def _libraries_of(loads: Iterable[Sequence["Fact"]], shipped: Sequence[str]) -> list[str]:
+    """The shipped files that some calls open, or none if one of the calls may open none of them."""
+    libraries = []
+    for facts in filter(None, loads):  # a call without facts never runs on this platform
+        meant = []
+        for fact in facts:
+            if not fact.is_open_ended:
+                # A word that is also a folder's name may be just the name of its package.
+                candidates = filter(fact.may_mean, shipped)
+                meant += [each for each in candidates if fact.target not in each.split("/")[:-1]]
+        if not meant:
+            return []
+        libraries += meant
+    return libraries
+
+
+def _is_expected_to_fail(contents: Contents, repaired: Resolution | None, path: str) -> bool:
+    """Whether a library is for machines that have something more, such as a GPU's driver."""
+    if repaired is None:
+        return any(file.path == path for file, _ in contents.each_binary())
+    node = repaired.tree.nodes.get(path)
+    if node is None or node.name not in contents.binaries:
+        return False
+    for arch in repaired.platform.archs:
+        if node.binary(arch) is None:
+            return True
+        if any(
+            _is_for_some_machines(repaired, each) for each in repaired.load(node, arch).bindings
+        ):
+            return True
+    return False
+
+
+def _is_for_some_machines(repaired: Resolution, binding: Binding) -> bool:
+    is_shipped = binding.provider and binding.provider.origin is Origin.PACKAGE
+    if is_shipped or binding.dependency.weak:
+        return False
+    if repaired.platform.is_driver(binding.filename) or layouts.is_from_cuda(binding.filename):
+        return True
+    return paths.matches_any(binding.filename, repaired.options.exclude)
 
 
 def _may_have_one(contents: Contents) -> Iterator[File]:
@@ -44,18 +92,15 @@ def _may_have_one(contents: Contents) -> Iterator[File]:
             yield file
 
 
-def _fault(
-    contents: Contents, file: File, hidden: Mapping[ast.ExceptHandler, list[tuple[int, str]]]
-) -> Fault:
-    from wheelfix.source.warning import Hidden, add_warnings
+def _fault(contents: Contents, file: File, hidden: Mapping[ast.ExceptHandler, list[str]]) -> Fault:
+    from wheelfix.source.warning import add_warnings
 
     handlers = {}
     places = []
     subjects = []
-    for clause, loads in hidden.items():
-        libraries = list(dict.fromkeys(library for _, library in loads))
-        handlers[clause] = Hidden(" or ".join(libraries), {line for line, _ in loads})
-        places.append(f"line {clause.lineno} hides any failure to load {' or '.join(libraries)}")
+    for clause, libraries in hidden.items():
+        handlers[clause] = " or ".join(libraries)
+        places.append(f"line {clause.lineno} hides any failure to load {handlers[clause]}")
         subjects += libraries
     message = f"The handler at {listing(places, most=6)}."
     fault = Fault(Code.SWALLOWED_LOAD_ERROR, Effect.LOADS, file.name, message, subjects=subjects)

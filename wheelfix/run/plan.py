@@ -76,7 +76,7 @@ def make_plan(
     # Where every library loads, a handler has no failure to hide, and need not be looked for.
     may_fail = (_can_stop_a_library(each, contents) for each in [*faults, *of_installation])
     if not is_about_import or any(may_fail):
-        faults += swallowed.check(contents)
+        faults += swallowed.check(contents, repaired)
     faults += publishing.check(contents, repaired)
     faults += of_installation
     faults = [_unless_forbidden(fault, package, options) for fault in faults]

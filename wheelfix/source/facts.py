@@ -187,24 +187,34 @@ class Reader:
             self._tables[file, action] = list(dict.fromkeys(facts))
         return self._tables[file, action]
 
-    def silenced_loads(self, file: str) -> Iterator[Fact]:
-        """The loads of one file that are tried once, and whose failure nobody is told of."""
+    def silenced_loads(self, file: str) -> dict[ast.ExceptHandler, list[list[Fact]]]:
+        """The handlers of a file that hide a load, with the facts of each load that they catch."""
         module = self.files.parse(file)
         if module is None:
-            return
-        frame = Frame(module, {})
+            return {}
+        caught: dict[ast.ExceptHandler, list[ast.AST]] = {}
+        hiding = {}
         for site in self.sites(module, Action.LOAD):
             handler = self._handlers_of(module).around(site, LOAD_ERRORS)
-            if not (handler and handler.is_silent and handler.is_only_try):
-                continue
-            for fact in self.facts_at(frame, site, Action.LOAD, asks_callers=False):
-                yield fact
-                # Where the path is not understood, a name that goes into it may tell the library.
-                if fact.target == GAP and isinstance(site, ast.Call) and site.args:
-                    strings = self.evaluator.strings_behind(frame, site.args[0])
-                    yield from (
-                        fact._replace(target=text) for text in strings if text.isidentifier()
-                    )
+            if handler and handler.clause:
+                caught.setdefault(handler.clause, []).append(site)
+                if handler.hides_load:
+                    hiding[handler.clause] = caught[handler.clause]
+        frame = Frame(module, {})
+        return {
+            clause: [list(self._names_loaded_at(frame, site)) for site in sites]
+            for clause, sites in hiding.items()
+        }
+
+    def _names_loaded_at(self, frame: Frame, site: ast.AST) -> Iterator[Fact]:
+        for fact in self.facts_at(frame, site, Action.LOAD, asks_callers=False):
+            # Where the path is not understood, a name that goes into it may tell the library.
+            names = []
+            if fact.target == GAP and isinstance(site, ast.Call) and site.args:
+                names = list(
+                    filter(str.isidentifier, self.evaluator.strings_behind(frame, site.args[0]))
+                )
+            yield from (fact._replace(target=target) for target in names or [fact.target])
 
     def sites(self, module: Module, action: Action) -> dict[ast.AST, None]:
         """The nodes of a file that do something, in its order."""

@@ -10,14 +10,14 @@ from wheelfix.source.syntax import Comprehension, Module, last_name, run_by
 
 # ModuleNotFoundError is not among them: a module that is there and does not load raises its parent.
 IMPORT_ERRORS = frozenset(["BaseException", "Exception", "ImportError"])
-LOAD_ERRORS = frozenset(
-    ["BaseException", "Exception", "OSError", "IOError", "EnvironmentError", "WindowsError"]
-)
+_OS_ERRORS = frozenset(["OSError", "IOError", "EnvironmentError", "WindowsError"])
+LOAD_ERRORS = _OS_ERRORS | {"BaseException", "Exception"}
 
 _GIVES_UP = re.compile(r"raise|throw|abort|fatal|(^|_)(exit|quit|die|fail)($|_)")
 # Calls that the user sees with Python's default settings.
 _SPEAKS = re.compile(r"warn|^(error|exception|critical|print\w*|write)$")
 _LOGS_QUIETLY = frozenset(["debug", "info", "log"])
+_FOR_LOGGING = ("logging", "sys", "traceback")
 
 
 class Handler(NamedTuple):
@@ -27,7 +27,7 @@ class Handler(NamedTuple):
     clause: ast.ExceptHandler | None
     is_silent: bool
     is_checked_later: bool = False  # it notes the outcome, for a later statement to raise on
-    is_only_try: bool = False  # at a load, which is not repeated and has no fallback
+    hides_load: bool = False  # it does nothing about a load that has no second chance
 
 
 class Handlers:
@@ -67,16 +67,36 @@ class Handlers:
         if any(map(_gives_up, code)):
             return None
         calls = [last_name(each.func) for each in code if isinstance(each, ast.Call)]
-        tries_again = any(each in self._loads for each in code)
         return Handler(
             clause.lineno,
             clause,
             is_silent=not any(map(_SPEAKS.search, calls)) and not self._keeps_error(clause),
             is_checked_later=self._is_checked_later(statement),
-            is_only_try=node in self._loads
-            and not tries_again
-            and self._is_only_try(node, statement),
+            hides_load=node in self._loads and self._hides(node, statement, clause),
         )
+
+    def _hides(self, load: ast.AST, statement: ast.Try, clause: ast.ExceptHandler) -> bool:
+        if not all(map(_does_nothing, clause.body)):
+            return False
+        return self._is_only_try(load, statement) and not self._has_probe(statement)
+
+    def _has_probe(self, statement: ast.Try) -> bool:
+        """Whether a `try` may fail on purpose with an error that looks like that of its load.
+
+        That is so if it raises an OSError itself, or calls a helper that loads another library.
+        """
+        own = list(run_by(*statement.body))
+        code = list(own)
+        for name in self._with_callees(_called_names(n for n in own if n not in self._loads)):
+            if any(node in self._loads for node in self._code_of(name)):
+                return True
+            code += self._code_of(name)
+        for node in code:
+            if isinstance(node, ast.Raise) and not _OS_ERRORS.isdisjoint(
+                map(last_name, run_by(node))
+            ):
+                return True
+        return False
 
     def _with_helpers(self, clause: ast.ExceptHandler) -> list[ast.AST]:
         """The clause's code, and that of the file's functions that it calls."""
@@ -173,6 +193,29 @@ class Handlers:
 
 def _catches(clause: ast.ExceptHandler, errors: frozenset[str]) -> bool:
     return clause.type is None or not errors.isdisjoint(map(last_name, run_by(clause.type)))
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    """Whether a statement of a handler at most logs, at a level that users do not see.
+
+    Anything else, such as `HAS_CUDA = False` or `return fallback`, deals with the failure.
+    """
+    match statement:
+        case ast.Pass() | ast.Delete() | ast.Expr(value=ast.Constant()) | ast.Return(value=None):
+            return True
+        case ast.Import(names=aliases):
+            return all(alias.name in _FOR_LOGGING for alias in aliases)
+        case ast.ImportFrom(module=module, level=0):
+            return module in _FOR_LOGGING
+        case ast.Expr(value=ast.Call(func=function, args=arguments)):
+            if last_name(function) == "log":
+                return bool(arguments) and last_name(arguments[0]) in ("DEBUG", "INFO")
+            return last_name(function) in _LOGS_QUIETLY
+        case ast.Assign(value=ast.Call(func=function)):
+            return last_name(function) == "getLogger"
+        case ast.If(body=body, orelse=orelse):
+            return all(map(_does_nothing, [*body, *orelse]))
+    return False
 
 
 def _passes_error_on(clause: ast.ExceptHandler) -> bool:

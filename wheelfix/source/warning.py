@@ -1,36 +1,25 @@
 """Adding a warning to a handler by editing its text, so that all else stays as it was written."""
 
 import ast
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wheelfix.source import syntax
-from wheelfix.source.syntax import Function, Module
+from wheelfix.source.syntax import Module
 
-# The module may have rebound any name, even a built-in one, so the function imports all it uses.
-# Some loaders wrap the reason in an error of their own, and keep it in `__cause__`.
+# A failed `import` in the same `try` raises no OSError, and a failed `open` has a filename. Some
+# loaders wrap the reason in an error of their own, and keep it in `__cause__`. The names get an
+# underscore, because a package's `error` or `warnings` may be a submodule that no line mentions.
 _CODE = """\
-def {function}():  # added by wheelfix
-\timport builtins, sys, warnings
-\terror = sys.exc_info()[1]
-\tmessage = {message} % (error.__cause__ or error)
-\twarnings.warn(message, builtins.RuntimeWarning)
-{function}()
-del {function}"""
-# Where the `try` does more, the traceback tells whether the load is what failed. Lines are counted
-# from the function, so that they hold when something is added at the top of the file.
-_CODE_FOR_A_LONGER_TRY = """\
-def {function}():  # added by wheelfix
-\timport builtins, sys, warnings
-\t_, error, trace = sys.exc_info()
-\tlines_above = sys._getframe().f_code.co_firstlineno - trace.tb_lineno
-\tis_other = builtins.isinstance(error, (builtins.ImportError, builtins.AttributeError))
-\tif lines_above in {lines} and not is_other:
-\t\tmessage = {message} % (error.__cause__ or error)
-\t\twarnings.warn(message, builtins.RuntimeWarning)
-{function}()
-del {function}"""
-_FUNCTION = "_warn_of_load_error"
+import {imports}  # added by wheelfix
+{error} = {sys}.exc_info()[1]
+if {isinstance}({error}, {OSError}) and {error}.filename is None:
+\t{warnings}.warn(f"{message}{{{error}.__cause__ or {error}}}", {RuntimeWarning})
+del {bound}"""
+_BUILT_INS = ("isinstance", "OSError", "RuntimeWarning")
+_RAISE_NO_OS_ERROR = frozenset(["load_op_library", "load_library_permanently"])
 _CONTEXT = 3  # lines
 
 
@@ -49,97 +38,77 @@ class Patched(NamedTuple):
     diff: str
 
 
-class Hidden(NamedTuple):
-    """The loads whose failure one handler hides."""
-
-    libraries: str  # as the warning names them
-    lines: Collection[int]  # on which the calls start
-
-
 def add_warnings(
-    name: str, source: bytes, module: Module, hidden: Mapping[ast.ExceptHandler, Hidden]
+    name: str, source: bytes, module: Module, libraries: Mapping[ast.ExceptHandler, str]
 ) -> Patched | None:
-    """Make each handler warn about its library. None if that cannot be done safely."""
+    """Make each handler warn that it could not load its library, which is given by name.
+
+    Returns None if that cannot be done safely.
+    """
     try:
         text, encoding = syntax.decode(source)
     except (SyntaxError, UnicodeError):
         return None
     if text.encode(encoding) != source:
         return None
-    function = _FUNCTION
-    while function in text:
-        function += "_"
 
+    names = _names_for(module, text)
     lines = syntax.split_lines(text)
-    changes: list[LineEdit] = []
-    for handler in sorted(hidden, key=lambda handler: handler.lineno):
-        distances = _distances(module, handler, hidden[handler], lines, changes)
-        code = _code_for(module, handler, function, hidden[handler].libraries, distances)
-        if code is None:
+    changes = []
+    for handler in sorted(libraries, key=lambda handler: handler.lineno):
+        if _is_seen_by_a_metaclass(module, handler) or _catches_another_error(module, handler):
             return None
-        changes.append(_insertion(lines, handler, code))
+        changes.append(_insertion(lines, handler, _code_for(libraries[handler], names)))
     content = _edited(lines, changes).encode(encoding)
     if not syntax.compiles(content):
         return None
     return Patched(content, _diff(name, lines, changes))
 
 
-def _distances(
-    module: Module,
-    handler: ast.ExceptHandler,
-    hidden: Hidden,
-    lines: Sequence[str],
-    changes: Sequence[LineEdit],
-) -> list[int]:
-    """How far above the new code each line of a load will be. Empty if the `try` is just that."""
-    statement = module.parents[handler]
-    assert isinstance(statement, ast.Try)
-    calls = []
-    for node in syntax.run_by(*statement.body):
-        if isinstance(node, ast.Call | ast.Subscript) and node.lineno in hidden.lines:
-            calls.append(node)
-    match statement.body:
-        case [
-            ast.Expr(value=ast.Call() as only)
-            | ast.Assign(value=ast.Call() as only)
-            | ast.Return(value=ast.Call() as only)
-        ]:
-            if (
-                not any(isinstance(each, ast.Call) for each in ast.walk(only.func))
-                and only in calls
-            ):
-                return []
-
-    colon_row, _ = _find_colon(lines, handler)
-    distances = set()
-    for call in calls:
-        # Handlers inside the `try` have grown by their own warnings.
-        growth = 0
-        for edit in reversed(changes):
-            if edit.start < call.lineno:
-                break
-            growth += len(edit.lines) - (edit.stop - edit.start)
-        for line in range(call.lineno, (call.end_lineno or 0) + 1):
-            distances.add(colon_row + 2 - line + growth)
-    return sorted(distances)
+def _is_seen_by_a_metaclass(module: Module, handler: ast.ExceptHandler) -> bool:
+    """Whether the handler is in the body of a class such as an Enum, which notes every name."""
+    scope = module.scope_of(handler)
+    return isinstance(scope, ast.ClassDef) and bool(scope.bases or scope.keywords)
 
 
-def _code_for(
-    module: Module, handler: ast.ExceptHandler, function: str, library: str, distances: list[int]
-) -> list[str] | None:
-    """The lines to add, indented by tabs. None if the function has nowhere safe to live."""
-    code = []
-    if any(isinstance(outer, ast.ClassDef) for outer, _ in module.ancestors(handler)):
-        # A metaclass sees every name that a class body binds, so this one has to be global. In a
-        # function, two threads could then delete it under each other.
-        if isinstance(module.body_of(handler), Function):
-            return None
-        function += f"_{handler.lineno}"  # a body cannot declare a name that it has used
-        code.append(f"global {function}")
-    message = ascii(f"could not load {library.replace('%', '%%')}: %s")
-    template = _CODE_FOR_A_LONGER_TRY if distances else _CODE
-    lines = [distance + len(code) for distance in distances]
-    return code + template.format(function=function, message=message, lines=lines).split("\n")
+def _catches_another_error(module: Module, handler: ast.ExceptHandler) -> bool:
+    """Whether the `try` calls a loader whose failure the added code would not recognise."""
+    names = map(syntax.last_name, syntax.run_by(module.parents[handler]))
+    return not _RAISE_NO_OS_ERROR.isdisjoint(names)
+
+
+def _names_for(module: Module, text: str) -> dict[str, str]:
+    """Spell the names of the added code so that they clash with none of the file's."""
+    words = Counter(re.findall(r"\w+", text))
+
+    def unused(name: str) -> str:
+        while name in words:
+            name += "_"
+        return name
+
+    def may_be_rebound(name: str) -> bool:
+        uses = [node for node in module.references.get(name, ()) if isinstance(node, ast.Name)]
+        return words[name] > len(uses)
+
+    modules = ["sys", "warnings"]
+    prefix = ""
+    if module.star_imports or any(map(may_be_rebound, _BUILT_INS)):
+        modules.insert(0, "builtins")
+        prefix = unused("_builtins") + "."
+    names = {name: unused(f"_{name}") for name in [*modules, "error"]}
+    return {
+        **names,
+        **{name: prefix + name for name in _BUILT_INS},
+        "imports": ", ".join(f"{name} as {names[name]}" for name in modules),
+        "bound": ", ".join(names.values()),
+    }
+
+
+def _code_for(library: str, names: Mapping[str, str]) -> list[str]:
+    """The lines to add, indented by tabs."""
+    message = f"could not load {library}: ".encode("unicode_escape").decode()
+    message = message.replace('"', '\\"').replace("{", "{{").replace("}", "}}")
+    return _CODE.format(message=message, **names).split("\n")
 
 
 def _insertion(lines: Sequence[str], handler: ast.ExceptHandler, code: Sequence[str]) -> LineEdit:
@@ -155,7 +124,7 @@ def _insertion(lines: Sequence[str], handler: ast.ExceptHandler, code: Sequence[
         block = _indented(code, indent, indent.removeprefix(outer), newline)
         return LineEdit(row + 1, row + 1, block)
 
-    # The body follows the colon, where no function can be defined, so it moves to its own line.
+    # The body follows the colon, where no `if` can stand, so it moves to its own line.
     stop = row + 1
     while rest.startswith("\\"):
         rest = lines[stop].lstrip(" \t\f")
