@@ -6,6 +6,7 @@ import pytest
 from support import wheels
 from support.commands import check, codes, left_alone, linux_only, repair, repaired, run, subjects
 from support.handlers import INIT, LEFT_ALONE, NAME, SWALLOWING, handler
+from support.modes import in_both_modes, repair_into
 from support.toolchain import HOST, LINUX, S390X, library
 
 
@@ -42,7 +43,7 @@ def test_handler_that_stays(build, case):
 
 
 @linux_only
-@pytest.mark.parametrize("is_installed", [False, True], ids=["wheel", "installed"])
+@in_both_modes
 @pytest.mark.parametrize("is_direct", [True, False], ids=["direct", "indirect"])
 @pytest.mark.parametrize(
     ("dependency", "exclude"),
@@ -56,14 +57,8 @@ def test_no_warning_about_a_library_that_ordinary_machines_cannot_load(
         f"pkg/{NAME}": library(LINUX, "", [dependency if is_direct else "libgpu.so"], ["$ORIGIN"]),
         "pkg/libgpu.so": library(LINUX, "libgpu.so", [dependency]),
     }
-    wheel = build(files, LINUX)
-    if is_installed:
-        site = wheels.unpack(wheel, tmp_path / "site")
-        report = repair("pkg", installed=True, path=[site], python=sys.executable, exclude=exclude)
-    else:
-        report = repair(wheel, exclude=exclude)
-        site = wheels.unpack(wheel, tmp_path / "site")
-    assert not report.error
+    site = tmp_path / "site"
+    report = repair_into(site, build(files, LINUX), is_installed, exclude=exclude)
     assert "swallowed-load-error" not in codes(report)
     assert run(sys.executable, "-W", "error", "-c", "import pkg", cwd=site).stderr == ""
 

@@ -142,6 +142,26 @@ def gcc(code, needs=(), flags=(), language="c"):
         return Path(scratch, "output").read_bytes()
 
 
+def versioned(name, version, value=1):
+    """A Linux library whose one function has a symbol version, as those of libstdc++ have."""
+    code = f"int {symbol(name)}(void) {{ return {value}; }}"
+    with tempfile.NamedTemporaryFile("w") as script:
+        print(f"{version} {{ global: *; }};", file=script, flush=True)
+        return gcc(code, flags=[f"-Wl,-soname,{name}", f"-Wl,--version-script,{script.name}"])
+
+
+def linked_to(libraries, rpath=(), code="", flags=()):
+    """A Linux library whose `f_main` adds up the functions of these libraries, given by name."""
+    calls = [f"{symbol(name)}()" for name in libraries]
+    code += "".join(f"int {symbol(name)}(void);" for name in libraries)
+    code += f"int f_main(void) {{ return {' + '.join(['0', *calls])}; }}"
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, data in libraries.items():
+            Path(scratch, name).write_bytes(data)
+        flags = [*flags, *(f"-Wl,-rpath,{each}" for each in rpath)]
+        return gcc(code, flags=[*(Path(scratch, name) for name in libraries), *flags])
+
+
 def fat(*slices, wide=False):
     head = struct.pack(">2I", 0xCAFEBABF if wide else 0xCAFEBABE, len(slices))
     body = b""

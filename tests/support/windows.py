@@ -82,6 +82,12 @@ def program(target, needs=(), **options):
     return _link(target, "main.exe", tuple(needs), is_program=True, **_hashable(options))
 
 
+def from_toolset(dll, minor):
+    """The same file, as if Visual C++ 14.`minor` had linked it."""
+    at = int.from_bytes(dll[0x3C:0x40], "little") + 26
+    return dll[:at] + bytes([14, minor]) + dll[at + 2 :]
+
+
 def extension(target, name, needs=(), python="python3.dll", **options):
     """The extension module `name`, whose `value()` is the sum of what its needs return."""
     code = MODULE.replace("FUNCTION", symbol(name)).replace("NAME", name)
