@@ -73,12 +73,33 @@ def test_kept_rpath_still_leads_to_an_excluded_library(build, venv, tmp_path, is
 
 
 @linux_only
+@pytest.mark.parametrize("is_direct", [True, False], ids=["direct", "indirect"])
+def test_build_path_to_an_excluded_library_stays_and_hides_no_shipped_one(
+    build, venv, tmp_path, is_direct
+):
+    out = put(tmp_path / "out", "libfriend.so", value=10)
+    put(out, "libcore.so", value=5000)
+    put(out, "libext.so", [] if is_direct else ["libfriend.so"], [out])
+    dependencies = ["libcore.so", "libext.so", *(["libfriend.so"] if is_direct else [])]
+    files = {
+        MODULE: extension("_ext", dependencies, [out]),
+        "pkg/lib/libcore.so": library(LINUX, "libcore.so", value=100),
+    }
+    output = bundle(build(files, PLAIN_LINUX), "--exclude", "libfriend.so", copies={"libext"})
+    venv.install(output)
+    assert venv.execute(VALUE).stdout == "111\n"
+
+
+@linux_only
 def test_rpath_to_an_excluded_siblings_library_survives(build, venv, tmp_path):
     out = put(tmp_path / "out", "libext.so")
     rpaths = ["$ORIGIN/../friend/lib", "/opt/engine/lib", out]
     wheel = build({MODULE: extension("_ext", ["libengine.so", "libext.so"], rpaths)}, PLAIN_LINUX)
     output = bundle(wheel, "--exclude", "libengine.so", copies={"libext"})
-    assert links(wheels.members(output)[MODULE]).rpaths == [*rpaths[:2], "$ORIGIN/../pkg.libs"]
+    assert links(wheels.members(output)[MODULE]).rpaths == [
+        *map(str, rpaths),
+        "$ORIGIN/../pkg.libs",
+    ]
     venv.install(output, sibling(tmp_path / "others", LINUX))
     assert venv.execute(VALUE).stdout == "5\n"
 

@@ -20,7 +20,7 @@ from support.siblings import sibling, user
 from support.toolchain import HOST, library
 from support.wheels import VALUE
 
-RELEASES = ["9606f61", "d837755"]
+RELEASES = ["9606f61", "d837755", "2dd3971"]
 # Those that have `why`, `explain`, ignores, baselines and the block of DLL folders.
 LATER_RELEASES = RELEASES[1:]
 
@@ -182,6 +182,12 @@ def test_journal_of_a_repair_killed_at_any_step(old, venv, broken, tmp_path):
             assert len(snapshot(site)) == len(pristine) - 1  # the patched file's bytecode
             assert venv.execute(VALUE).stdout == "42\n"
     assert committed_journals > 3
+
+
+def test_handler_that_it_patched_is_left_as_it_is(old, broken):
+    old.cli("repair", broken)
+    assert b"RuntimeWarning" in wheels.members(broken)["pkg/__init__.py"]
+    assert not left_alone(broken).findings
 
 
 def test_json_report_as_a_baseline(old, build, tmp_path):

@@ -37,7 +37,7 @@ def published(tmp_path):
     return lambda glob: tmp_path / shutil.copy(fetch(glob), tmp_path)
 
 
-def mended(wheel, **options):
+def mended(wheel, keeps_build_paths=(), **options):
     """Repair, hold the result to what every output owes, and return the files that changed."""
     original = fetch(wheel.name)
     after = repaired(wheel, **options)
@@ -53,7 +53,7 @@ def mended(wheel, **options):
     for name in filter(lambda name: is_binary(after[name]), changed):
         assert after[name].startswith(b"\x7fELF") or signatures.faults(after[name]) == []
         for each in all_links(after[name]):
-            assert not any(map(BUILD_MACHINE.match, each.rpaths)), name
+            assert any(map(BUILD_MACHINE.match, each.rpaths)) == (name in keeps_build_paths), name
             assert len(set(each.rpaths)) == len(each.rpaths)
 
     scratch = wheel.parent / "accepted"
@@ -181,8 +181,10 @@ def test_torchvision_for_macos(published):
     report = left_alone(wheel, 1)
     assert "duplicate-path" in codes(report)
     assert subjects(report, "missing-library") == {"libpng16.16.dylib", "libjpeg.9.dylib"}
-    changed = mended(wheel, exclude=["libpng*", "libjpeg*"])
-    assert links(changed["torchvision/image.so"]).rpaths == ["@loader_path/../torch/lib"]
+    image = "torchvision/image.so"  # it looks for the excluded libraries in its build path
+    changed = mended(wheel, keeps_build_paths=[image], exclude=["libpng*", "libjpeg*"])
+    assert links(changed[image]).rpaths[1:] == ["@loader_path/../torch/lib"]
+    assert links(changed["torchvision/_C.so"]).rpaths == ["@loader_path/../torch/lib"]
 
 
 def test_nvrtc(published):
@@ -243,3 +245,17 @@ def test_pillow_for_macos(published):
 )
 def test_healthy_wheel_is_byte_identical(published, glob):
     assert left_alone(published(glob)).outcome == "unchanged"
+
+
+def test_pyscf_has_dealt_with_its_load_error():
+    assert not check(fetch("pyscf-*")).findings
+
+
+def test_panda3d_copies_its_stubs_into_apps():
+    findings = check(fetch("panda3d-*macosx*")).findings
+    rewritten = {each.file: bool(each.fix) for each in findings if each.code == "misnamed-need"}
+    assert rewritten == {
+        "panda3d_tools/deploy-stub": False,
+        "panda3d_tools/deploy-stubw": False,
+        "panda3d_tools/p3dcparse": True,
+    }

@@ -165,8 +165,9 @@ def test_library_that_c_code_opens(build, vendor, survives):
     assert "calls dlopen" in messages(survives(build(files, LINUX), "7\n"))
 
 
-def test_dlopen_does_not_hold_a_folder_that_is_named_like_a_build(build):
-    wheel = build({OPS: gcc(OPENS, flags=["-Wl,-rpath,/home/ci/build/lib"])}, LINUX)
+@pytest.mark.parametrize("rpath", ["/home/me/build/lib", "/home/runner/deps/lib"])
+def test_dlopen_does_not_hold_a_folder_that_is_named_like_a_build(build, rpath):
+    wheel = build({OPS: gcc(OPENS, flags=[f"-Wl,-rpath,{rpath}"])}, LINUX)
     assert links(repaired(wheel)[OPS]).rpaths == []
 
 

@@ -63,6 +63,13 @@ def test_no_warning_about_a_library_that_ordinary_machines_cannot_load(
     assert run(sys.executable, "-W", "error", "-c", "import pkg", cwd=site).stderr == ""
 
 
+def test_cuda_library_that_a_requirement_brings_is_expected_to_load(build):
+    files = {INIT: handler().replace(NAME, "libops.so")}
+    files["pkg/libops.so"] = library(LINUX, "", ["libcurand.so.10"])
+    wheel = build(files, LINUX, requires=["nvidia-curand; platform_system == 'Linux'"])
+    assert "swallowed-load-error" in codes(check(wheel))
+
+
 @pytest.mark.parametrize("tag", [LINUX, "any"], ids=str)
 def test_no_warning_about_a_library_for_another_machine(build, tag):
     files = {INIT: handler(), f"pkg/{NAME}": library(S390X), "pkg/_ext.abi3.so": library(LINUX)}

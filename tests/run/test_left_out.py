@@ -246,22 +246,30 @@ def test_libpython_stays_in_the_library_of_a_plugin_that_starts_python(build):
 
 def with_stub(dependency):
     return {
-        INIT: "import shutil\ndef build_app(app): shutil.copy(__path__[0] + '/tools/stub', app)\n",
+        INIT: "",
         "pkg/tools/stub": program(ARM_MAC, [dependency]),
         "pkg/libs/libcore.dylib": library(ARM_MAC, "@rpath/libcore.dylib"),
     }
 
 
+COMMAND = {
+    "pkg-1.0.dist-info/entry_points.txt": "[console_scripts]\nstub = pkg.tools:f\napp = pkg.app:f",
+    "pkg/tools/__init__.py": "def f(): launch('stub')\n",
+}
+COPIES = {"pkg/app.py": "def f(app): copy_tool('stub', app)\n"}
+
+
+@pytest.mark.parametrize("more", [{}, COPIES, COPIES | COMMAND], ids=["unused", "copied", "both"])
 @pytest.mark.parametrize("folder", ["@executable_path/../Frameworks", "@loader_path"])
-def test_program_that_may_be_a_template(build, folder):
-    report = left_alone(build(with_stub(f"{folder}/libcore.dylib"), ARM_MAC))
+def test_program_that_may_be_a_template(build, folder, more):
+    report = left_alone(build(with_stub(f"{folder}/libcore.dylib") | more, ARM_MAC))
     assert codes(report, "warning") == {"misnamed-need"}
 
 
 @pytest.mark.parametrize(
     "more",
     [
-        {"pkg-1.0.dist-info/entry_points.txt": "[console_scripts]\nstub = pkg:main\n"},
+        COMMAND,
         {INIT: "import subprocess\ndef go(): subprocess.run([__path__[0] + '/tools/stub'])\n"},
     ],
     ids=["command", "run by Python"],

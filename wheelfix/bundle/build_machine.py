@@ -180,6 +180,26 @@ def sparing_build_paths(edits: Mapping[BinaryId, Edit]) -> dict[BinaryId, Edit]:
     return spared
 
 
+def own_files_first(repaired: Resolution) -> dict[BinaryId, Edit]:
+    """Return the edits that move absolute rpaths last, where one of them hides a shipped library.
+
+    A build path that has to stay may still hold the originals of the wheel's own libraries, and
+    the bundler would copy those in a second time.
+    """
+    shipped = {node.filename for node in repaired.native}
+    edits = {}
+    for node, binary in repaired.binaries():
+        absolute = tuple(filter(os.path.isabs, binary.rpaths))
+        if not absolute or binary.rpaths[-len(absolute) :] == absolute:
+            continue
+        if binary.why_not_editable(may_replace_signature=repaired.options.replace_signature):
+            continue
+        folders = [each for each in absolute if is_build_path(each) and os.path.isdir(each)]
+        if any(os.path.exists(f"{folder}/{name}") for folder in folders for name in shipped):
+            edits[BinaryId(node.name, binary.arch)] = Edit(remove=absolute, add=absolute)
+    return edits
+
+
 def _all_but_copies(resolution: Resolution, copies: Sequence[Library]) -> list[Exclusion]:
     names = set(resolution.contents.dependency_names)
     for library in copies:

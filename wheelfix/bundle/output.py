@@ -19,7 +19,6 @@ from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
 from wheelfix.package.wheel import Wheel
 from wheelfix.platforms.bundler import Bundler
-from wheelfix.platforms.rpaths import is_build_path
 from wheelfix.resolve.graph import Binding, Load, State
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Node
@@ -227,8 +226,11 @@ def _leaves_dependencies_to_user(given: Resolution, node: Node) -> bool:
     """Say whether a load that the file is part of depends on a search of the user's machine."""
     for load in given.loads_of[node]:
         for binding in load.bindings:
-            if binding.state is State.EXCLUDED or given.platform.is_driver(binding.filename):
+            name, platform = binding.filename, given.platform
+            if binding.state is State.EXCLUDED or platform.is_driver(name):
                 return True
+            if platform.is_libpython(name):
+                return True  # only a file that embeds Python still needs it
     return False
 
 
@@ -237,6 +239,6 @@ def _rpaths_of_copy(original: Binary, options: Options) -> list[str]:
     may_serve = any(paths.matches_any(name, options.exclude) for name in filenames)
     rpaths = []
     for rpath in filter(os.path.isabs, original.rpaths):
-        if paths.matches_any(rpath, options.keep_rpath) or (may_serve and not is_build_path(rpath)):
+        if may_serve or paths.matches_any(rpath, options.keep_rpath):
             rpaths.append(rpath)
     return rpaths

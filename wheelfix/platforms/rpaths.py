@@ -17,11 +17,12 @@ _USER_MACHINE_PATH = re.compile(
     r"/(usr|opt|lib|lib32|lib64|System|Library|Applications|sw|nix/store|gnu/store|snap"
     r"|run/opengl-driver|home/linuxbrew/\.linuxbrew)(/|$)"
 )
-# Places below those that exist only where the wheel was built.
+# The names of folders that exist only where the wheel was built.
 _BUILD_PATH = re.compile(
     r"/((site|dist)-packages|build|_build|_skbuild|cmake-(out|build[^/]*)|bazel-[^/]+|hostedtoolcache"
     r"|conda[^/]*|(ana|mini)(conda|forge)\d*|Xcode[^/]*\.app)(/|$)"
     r"|^/(opt/(python|_internal|rh)|usr/src)(/|$)"
+    r"|^/((Users|home)/(runner|vsts|travis|circleci)|__w|project|io)(/|$)"  # CI services
     r"|^/lib/(intel64|intel64_win|win-x64)/?$"  # CMake's search for MKL, with an empty MKL root
 )
 

@@ -85,6 +85,9 @@ _FOLDERS = (
 )  # fmt: skip
 WELL_KNOWN = {f"{SITE}/{known.folder}": known for known in _FOLDERS}
 
+# The requirements through which every user of a package gets NVIDIA's libraries.
+CUDA_PROJECTS = ("nvidia-*", "cuda-toolkit")
+
 # Programs in these folders are started by a command of the same name, which first adds a folder
 # of libraries to the loader's search path.
 LAUNCHED_WITH = {f"{SITE}/cmeel.prefix/bin": f"{SITE}/cmeel.prefix/lib"}
@@ -146,7 +149,7 @@ def is_c_library(filename: str) -> bool:
 
 
 def is_from_cuda(filename: str) -> bool:
-    """Whether the library is one of NVIDIA's, which only a machine with a GPU needs."""
+    """Whether the library is one of those that NVIDIA's wheels have."""
     for folder, layout in WELL_KNOWN.items():
         if folder.startswith(_CUDA_FOLDER) and paths.matches_any(filename, layout.libraries):
             return True

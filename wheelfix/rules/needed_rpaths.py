@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, BinaryId
+from wheelfix.binary.model import Binary, BinaryId, Kind
 from wheelfix.codes import Code
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.faults import Fault
@@ -101,20 +101,21 @@ def _for_dependencies(repaired: Resolution) -> Iterator[_Search]:
                 continue
             if binding.provider and binding.provider.origin is Origin.PACKAGE:
                 continue
-            external.append(binding)
+            external.append((binding, _doubt_about(repaired, binding)))
 
-    # One copy of a library serves the whole process. So if one binary needs a newer libstdc++,
-    # it may be the rpath of another that finds it.
-    doubts: dict[str, str] = {}
-    for binding in external:
-        if doubt := _doubt_about(repaired, binding):
-            doubts.setdefault(binding.dependency.name, doubt)
+    # One copy of a library serves a whole process. So if one library needs a newer libstdc++, it
+    # may be the rpath of another that finds it.
+    shared_doubts: dict[str, str] = {}
+    for binding, doubt in external:
+        if doubt and binding.binary.kind is not Kind.EXECUTABLE:
+            shared_doubts.setdefault(binding.dependency.name, doubt)
 
     beyond_siblings: dict[tuple[Node, str], str] = {}
-    for binding in external:
+    for binding, own_doubt in external:
         key, name = _id(binding.requester, binding.binary), binding.dependency.name
-        if name in doubts and loader.searched_name(binding.dependency):
-            yield _Search(key, f"{name} is looked for there, and {doubts[name]}")
+        doubt = own_doubt or shared_doubts.get(name, "")
+        if doubt and loader.searched_name(binding.dependency):
+            yield _Search(key, f"{name} is looked for there, and {doubt}")
         elif binding.provider and binding.provider.origin is Origin.SIBLING:
             sibling = binding.provider, key.arch
             if sibling not in beyond_siblings:

@@ -77,9 +77,12 @@ def _is_for_some_machines(repaired: Resolution, binding: Binding) -> bool:
     is_shipped = binding.provider and binding.provider.origin is Origin.PACKAGE
     if is_shipped or binding.dependency.weak:
         return False
-    if repaired.platform.is_driver(binding.filename) or layouts.is_from_cuda(binding.filename):
+    name = binding.filename
+    if repaired.platform.is_driver(name) or paths.matches_any(name, repaired.options.exclude):
         return True
-    return paths.matches_any(binding.filename, repaired.options.exclude)
+    requires = repaired.contents.metadata.always_requires
+    brings_cuda = any(paths.matches_any(project, layouts.CUDA_PROJECTS) for project in requires)
+    return layouts.is_from_cuda(name) and not brings_cuda
 
 
 def _may_have_one(contents: Contents) -> Iterator[File]:

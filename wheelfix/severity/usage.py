@@ -80,8 +80,16 @@ class Usage:
         return self.is_program(path) and command in self._python.files.paths
 
     def runs_in_place(self, path: str) -> bool:
-        """Whether a file is imported, loaded or run from where it is installed."""
-        return self.is_module(path) or self._is_command(path) or any(self._actions_on(path))
+        """Whether a file is imported, loaded or run from where it is installed, and only there."""
+        if not self.is_program(path):
+            return self.is_module(path) or any(self._actions_on(path))
+        command = re.escape(paths.basename(path))
+        launchers = re.findall(rf"^{command}\s*=\s*([\w.]+)", self._entry_points, re.MULTILINE)
+        for use in self.uses(path):
+            is_launcher = self._python.files.module_name(use.file) in launchers
+            if use.action is not Action.RUN and not is_launcher:
+                return False  # code that names a program and does not run it may copy it
+        return self._is_command(path) or any(self._actions_on(path))
 
     def uses(self, path: str) -> Iterator[Fact]:
         """Where the package's Python may import, load, run or name a file, the likeliest first."""
@@ -190,13 +198,14 @@ class Usage:
         return any(self._is_command(each) or any(self.uses(each)) for each in programs)
 
     @cached_property
+    def _entry_points(self) -> str:
+        files = self._python.files
+        listings = sorted(p for p in files.paths if p.endswith(".dist-info/entry_points.txt"))
+        return b"\n".join(map(files.read, listings)).decode(errors="replace")
+
+    @cached_property
     def _words_of_entry_points(self) -> set[str]:
-        words = set()
-        for path in self._python.files.paths:
-            if path.endswith(".dist-info/entry_points.txt"):
-                text = self._python.files.read(path).decode(errors="replace")
-                words.update(re.findall(r"[\w.+-]+", text))
-        return words
+        return set(re.findall(r"[\w.+-]+", self._entry_points))
 
 
 def _links(resolution: Resolution) -> Iterator[tuple[str, str]]:
