@@ -102,7 +102,8 @@ class Code(Enum):
         example="A module asks for `/build/libfoo.dylib`, and the wheel has `pkg/libfoo.dylib`.",
         cause="The library exists, but the dependency has the wrong name: a path of the build "
         "machine, another file name, or `@rpath` for one of Apple's libraries.",
-        remedy="wheelfix rewrites the dependency.",
+        remedy="wheelfix rewrites the dependency. A relative path in a program that may be copied "
+        "elsewhere before it runs is left alone, with a warning.",
         recipe=RELATIVE_RPATH,
     )
     SIBLING_WITHOUT_ROUTE = Explanation(
@@ -120,7 +121,7 @@ class Code(Enum):
         severity="error",
         example='The import fails with "libpython3.12.so.1.0: cannot open shared object file".',
         cause="A library links to libpython, which a statically linked Python does not have.",
-        remedy="wheelfix removes the dependency. In a macOS file, or one that embeds Python, it "
+        remedy="wheelfix removes the dependency. In a macOS file, or one that may start Python, it "
         "leaves the dependency and gives a warning.",
         recipe=NO_LIBPYTHON,
     )
@@ -162,9 +163,10 @@ class Code(Enum):
     )
     ROUTE_CONFLICT = Explanation(
         topic=Topic.DEPENDENCIES,
-        severity="error",
+        severity="error; warning if the fault that it leaves unrepaired is one",
         example="The rpath that finds `libfoo.so` would also find a second `libbar.so`.",
-        cause="The repair would make a dependency that already resolves load a different file.",
+        cause="An edit was left out, because a dependency that already resolves would then load a "
+        "different file.",
         remedy="Rename one of the two files, or pass `--add-rpath`. If this is only a note, "
         "wheelfix added an rpath that keeps the dependency on its old file.",
     )
@@ -267,7 +269,8 @@ class Code(Enum):
         severity="warning",
         example="A module has the rpath `/home/ci/build/lib`, and loads whatever is put there.",
         cause="An rpath is an absolute path of the build machine.",
-        remedy="wheelfix removes it, unless `--keep-rpath` matches.",
+        remedy="wheelfix removes it, unless a library may be found only through it or "
+        "`--keep-rpath` matches.",
         recipe=NO_BUILD_PATHS,
     )
     WORKING_DIRECTORY_PATH = Explanation(
@@ -275,7 +278,7 @@ class Code(Enum):
         severity="warning",
         example="With the rpath `lib`, a module searches `./lib`, wherever the user runs Python.",
         cause="An rpath is empty or relative, so libraries can load from the working directory.",
-        remedy="wheelfix removes it, unless `--keep-rpath` matches.",
+        remedy="wheelfix removes it, on the same conditions as a `build-path`.",
         recipe=RELATIVE_RPATH,
     )
     FOREIGN_TOKEN = Explanation(
@@ -306,7 +309,8 @@ class Code(Enum):
         topic=Topic.FILES,
         severity="warning",
         example="`CDLL(path)` fails inside `except OSError: pass`, and a feature is just missing.",
-        cause="An `except` clause hides the failure to load one of the package's libraries.",
+        cause="An `except` clause only passes, or logs quietly, when one of the package's libraries "
+        "fails to load.",
         remedy="wheelfix adds a `RuntimeWarning` to the clause, with the loader's reason.",
         prevention="Let the error through, or warn with its text.",
     )
@@ -324,7 +328,7 @@ class Code(Enum):
         example='The import fails with "cannot enable executable stack".',
         cause="A library asks for an executable stack, which glibc 2.41 and later refuse.",
         remedy="wheelfix clears the request, unless the library shows a sign of running code on "
-        "its stack. Test the result with `--test-command`.",
+        "its stack, or is installed where glibc allows it. Test the result with `--test-command`.",
         recipe=PLAIN_STACK,
     )
     NOT_EXECUTABLE = Explanation(

@@ -21,7 +21,7 @@ from wheelfix.package.wheel import Wheel
 from wheelfix.platforms.bundler import Bundler
 from wheelfix.resolve.graph import Binding, Load, State
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.resolve.tree import Node
+from wheelfix.rules import needed_rpaths
 from wheelfix.source.calls import Action
 
 
@@ -212,26 +212,16 @@ def rpaths_to_restore(
 
 
 def _rpaths_of_own_files(given: Resolution) -> Iterator[tuple[BinaryId, Sequence[str]]]:
+    all_rpaths = {BinaryId(node.name, each.arch): each.rpaths for node, each in given.binaries()}
+    needed = needed_rpaths.reasons_to_keep(given, all_rpaths)
     for node, binary in given.binaries():
-        may_serve = _leaves_dependencies_to_user(given, node)
+        binary_id = BinaryId(node.name, binary.arch)
         rpaths = []
         for rpath in binary.rpaths:
             # A folder of this machine has done its job once its libraries have been copied.
-            if may_serve or not os.path.isabs(rpath) or given.is_kept(node, rpath):
+            if binary_id in needed or not os.path.isabs(rpath) or given.is_kept(node, rpath):
                 rpaths.append(rpath)
-        yield BinaryId(node.name, binary.arch), rpaths
-
-
-def _leaves_dependencies_to_user(given: Resolution, node: Node) -> bool:
-    """Say whether a load that the file is part of depends on a search of the user's machine."""
-    for load in given.loads_of[node]:
-        for binding in load.bindings:
-            name, platform = binding.filename, given.platform
-            if binding.state is State.EXCLUDED or platform.is_driver(name):
-                return True
-            if platform.is_libpython(name):
-                return True  # only a file that embeds Python still needs it
-    return False
+        yield binary_id, rpaths
 
 
 def _rpaths_of_copy(original: Binary, options: Options) -> list[str]:
