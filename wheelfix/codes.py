@@ -309,8 +309,8 @@ class Code(Enum):
         topic=Topic.FILES,
         severity="warning",
         example="`CDLL(path)` fails inside `except OSError: pass`, and a feature is just missing.",
-        cause="An `except` clause only passes, or logs quietly, when one of the package's libraries "
-        "fails to load.",
+        cause="An `except` clause only passes, or logs quietly, when one of the package's "
+        "libraries fails to load.",
         remedy="wheelfix adds a `RuntimeWarning` to the clause, with the loader's reason.",
         prevention="Let the error through, or warn with its text.",
     )
