@@ -59,7 +59,7 @@ def test_system_package(venv, tmp_path, glob, module, library, package):
     wrapper = without(library, tmp_path)
     traceback = run(*wrapper, venv.python, "-c", f"import {module}", status=1).stderr
     words = advised(traceback, venv, *wrapper)
-    assert words[:2] == ["apt-get", "install"]
+    assert words[:6] == ["apt-get", "update", "&&", "apt-get", "install", "-y"]
     assert package in words
 
 
@@ -149,6 +149,6 @@ def test_old_cpp_runtime_on_windows(tmp_path, minor, is_too_old):
     code = (
         "import os; from wheelfix.why.search import find_answer; "
         f"os.environ['SYSTEMROOT'] = {wine.to_windows(system.parent)!r}; "
-        "print(*find_answer('ImportError: DLL load failed while importing _ext: x', None).command)"
+        "print(*find_answer('ImportError: DLL load failed while importing _ext: x', None).actions)"
     )
     assert ("Microsoft.VCRedist.2015+.x64" in venv.output(code)) == is_too_old

@@ -6,10 +6,10 @@ import shutil
 import sys
 import time
 
-import pip
 import pytest
 from support import wheels
-from support.commands import Venv, check, cli, codes, linux_only, repair, run
+from support.commands import cli, codes, linux_only, repair, run
+from support.places import Place
 from support.toolchain import ARM_MAC, EXT, LINUX, S390X, extension, gcc, library, program
 
 from wheelfix.why.clues import read_clues
@@ -19,57 +19,6 @@ pytestmark = linux_only
 
 MODULE = f"pkg/_ext{EXT}"
 FAILED_PLUGIN = 'Could not load the Qt platform plugin "xcb" in "{}" even though it was found.'
-
-
-class Place:
-    """An environment, and a folder of wheels that stands in for the index."""
-
-    def __init__(self, folder):
-        self.venv = Venv.create(folder / "venv")
-        self.site = self.venv.site
-        self.links = folder / "links"
-        self.links.mkdir()
-        # The environment borrows this Python's pip, which is quicker than installing one.
-        (folder / "tools").mkdir()
-        (folder / "tools/pip").symlink_to(os.path.dirname(pip.__file__))
-        self.variables = {
-            "PIP_FIND_LINKS": str(self.links),
-            "PIP_NO_INDEX": "1",
-            "UV_FIND_LINKS": str(self.links),
-            "UV_OFFLINE": "1",
-            "UV_CACHE_DIR": str(folder / "cache"),
-            "PYTHONPATH": str(folder / "tools"),
-        }
-
-    def publish(self, name, files, version="1.0", requires=(), tag=f"py3-none-{LINUX.platform}"):
-        members = wheels.with_metadata(files, name, tag, requires, version=version)
-        return wheels.write_zip(self.links / f"{name}-{version}-{tag}.whl", members)
-
-    def install(self, *arguments, **options):
-        wheels.unpack(self.publish(*arguments, **options), self.site)
-
-    def error_of(self, code):
-        result = self.venv.execute(code, env=self.variables, status=None)
-        assert result.returncode
-        return result.stderr
-
-    def ask(self, question, status=1):
-        arguments = ["why", "-", "--python", self.venv.python, "--format=json"]
-        result = cli(*arguments, input=question, env=self.variables, status=status)
-        return json.loads(result.stdout)["answer"]
-
-    def cure(self, code, expected):
-        """Assert that the code fails for the expected reason, and works after the command."""
-        answer = self.ask(self.error_of(code))
-        finding = answer["faults"][0]["finding"]
-        assert finding["code"] == expected
-        script = f'{answer["next_command"]} && "$0" -c "$1"'
-        path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
-        run("sh", "-c", script, self.venv.python, code, env=self.variables | {"PATH": path})
-        return finding
-
-    def check(self, name="pkg"):
-        return check(name, installed=True, python=self.venv.python)
 
 
 @pytest.fixture

@@ -5,15 +5,11 @@ import os
 import re
 import shutil
 import sys
-from dataclasses import replace
 
 import pytest
 from support import wheels
 from support.commands import SCRIPTS, Venv, cli, linux_only, run
 from support.toolchain import EXT, LINUX, extension, gcc
-
-from wheelfix.why import installer
-from wheelfix.why.search import find_answer
 
 pytestmark = linux_only
 
@@ -102,7 +98,7 @@ def test_target_folder_keeps_what_shares_a_namespace(tmp_path, index, pip):
         wheels.unpack(wheel, layer)
     venv = environment(tmp_path, pip=pip)
     line = paste(venv, index, "--path", layer, PYTHONPATH=str(layer))
-    assert f"--target {layer} --upgrade" in line
+    assert f"--target {layer} " in line
     assert (layer / "space/other/data.txt").exists()
     assert not (venv.site / "space").exists()
 
@@ -120,7 +116,7 @@ def test_package_is_changed_where_its_dependency_is_held(tmp_path, index):
     engine(index, "1", works=True)
     third = release(index, "third", "1", {}, "engine>=2")
     venv = environment(tmp_path, engine(index, "2", False), user(index, "1", "engine==1"), third)
-    assert paste(venv, index).endswith(" pkg engine==2")
+    assert " 'pkg!=1' engine==2" in paste(venv, index)
 
 
 def test_c_library_that_lacks_a_function_is_upgraded(tmp_path, index):
@@ -139,19 +135,6 @@ def test_broken_pin_comes_before_another_build(tmp_path, index):
     assert paste(environment(tmp_path, cpu, package), index).endswith(" torch==2.11.0")
 
 
-@with_pip_and_uv
-def test_uninstall_and_then_install(tmp_path, index, pip):
-    one = release(index, "one", "1", {"pkg/__init__.py": "name = 'one'"})
-    two = release(index, "two", "1", {"pkg/__init__.py": "name = 'two'"})
-    venv = environment(tmp_path, one, two, pip=pip)
-    words = ["pip", "uninstall", "-y", "one", "two", "&&"]
-    words += ["pip", "install", "--no-index", f"--find-links={index}", "--no-deps", "one==1"]
-    answer = replace(find_answer("one", venv.python), command=tuple(words))
-    run("/bin/sh", "-c", installer.cure(answer, ()))
-    assert venv.execute("import pkg; print(pkg.name)").stdout == "one\n"
-    assert not list(venv.site.glob("two*"))
-
-
 @pytest.mark.slow
 def test_conda_changes_its_own_packages(tmp_path, index):
     if not shutil.which("micromamba"):
@@ -161,7 +144,7 @@ def test_conda_changes_its_own_packages(tmp_path, index):
     variables = {"MAMBA_ALWAYS_YES": "true", "CONDA_ALWAYS_YES": "true"}
     variables["CONDA_CHANNELS"] = "conda-forge"
     create = ["micromamba", "create", "--prefix", prefix]
-    run(*create, python, "libstdcxx-ng=12", "six=1.16", env=variables)
+    run(*create, python, "libstdcxx-ng=12", "markupsafe", env=variables)
     venv = Venv(prefix)
     site = prefix / "lib" / python.replace("=", "") / "site-packages"
 
@@ -177,9 +160,13 @@ def test_conda_changes_its_own_packages(tmp_path, index):
     wheels.unpack(wheels.build(tmp_path, files, LINUX), site)
     assert re.search("'libstdcxx(-ng)?>12", paste(venv, index, **variables))
 
-    (site / "six.py").unlink()
-    words = ("pip", "install", "--force-reinstall", "--no-deps", "six==1.16.0")
-    line = installer.cure(replace(find_answer("six", venv.python), command=words), ())
-    assert f"install --force-reinstall --prefix {prefix} six==1.16.0" in line
-    run("/bin/sh", "-c", line, env=variables)
-    venv.execute("import six")
+    # The channel has to come from conda's record, since no variable names it this time.
+    (module,) = site.glob("markupsafe/_speedups.*.so")
+    module.unlink()  # it is a hard link into conda's cache
+    module.write_bytes(b"cut short")
+    traceback = venv.execute("import markupsafe._speedups", status=1).stderr
+    arguments = ["why", "-", "--python", venv.python, "--format=json"]
+    line = json.loads(cli(*arguments, input=traceback, status=1).stdout)["answer"]["next_command"]
+    assert f"install --prefix {prefix} --force-reinstall --channel " in line
+    run("/bin/sh", "-c", line, env={"MAMBA_ALWAYS_YES": "true", "CONDA_ALWAYS_YES": "true"})
+    venv.execute("import markupsafe._speedups")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from wheelfix import paths
+from wheelfix.actions import Action, all_system_packages
 from wheelfix.cli import config
 from wheelfix.cli.grammar import Flags
 from wheelfix.codes import Code
@@ -13,10 +14,11 @@ from wheelfix.errors import UsageError
 from wheelfix.findings import Finding
 from wheelfix.options import Options
 from wheelfix.report import output
-from wheelfix.report.model import Report, remaining
+from wheelfix.report.model import Report, Result, remaining
 from wheelfix.report.output import NextStep
-from wheelfix.report.terminal import Progress, command_line
+from wheelfix.report.terminal import Progress
 from wheelfix.run import session
+from wheelfix.shell import as_glob, command_line
 
 _BUNDLER_OPTIONS = ("plat", "only_plat", "strip", "require_archs", "bundler_arg")
 _NOT_IN_OPTIONS = ("targets", "format", "verbosity", "config")
@@ -45,9 +47,26 @@ def run(command: str, flags: Flags) -> int:
         verbosity=flags["verbosity"],
         is_audit=not flags["targets"],
         next_step=_next_step(command, flags, options, reports),
+        system_step=_system_step(results),
     )
     output.emit(view, results)
     return max((report.exit_code for report in reports), default=0)
+
+
+def _system_step(results: Sequence[Result]) -> NextStep | None:
+    """Return one command for all the system packages that installed distributions lack."""
+    actions: list[Action] = []
+    for result in results:
+        for finding in remaining(result.report.findings, "checked"):
+            if finding in result.faults:
+                actions += result.faults[finding].command
+    install = all_system_packages(actions)
+    if install is None:
+        return None
+    from wheelfix.commands import system_command
+
+    line = command_line(*system_command(install).steps)
+    return NextStep("To install the missing system packages:", line)
 
 
 def _next_step(
@@ -90,7 +109,7 @@ def _accept_missing(
     libraries = list(dict.fromkeys(name for finding in unfixable for name in finding.subjects))
     if len(libraries) <= _MOST_EXCLUDES or options.baseline:
         # A flag replaces the configuration's list, so that is repeated.
-        exclude = [*options.exclude, *map(glob.escape, libraries)]
+        exclude = [*options.exclude, *(as_glob(glob.escape(name)) for name in libraries)]
         line = _wheelfix_command(command, flags["targets"], flags | {"exclude": exclude})
         return NextStep("If users install what is missing themselves:", line)
     kept = {name: flags[name] for name in _KEPT_FOR_A_BASELINE if name in flags}

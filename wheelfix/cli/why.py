@@ -4,16 +4,21 @@ import json
 import sys
 from dataclasses import replace
 
+from wheelfix import commands
+from wheelfix.actions import Repair, SetVariable
 from wheelfix.cli.grammar import Flags
 from wheelfix.errors import UsageError
 from wheelfix.report import output
 from wheelfix.report.output import NextStep
-from wheelfix.report.terminal import Terminal, command_line
-from wheelfix.why import installer, load_test
+from wheelfix.report.terminal import Terminal
+from wheelfix.shell import command_line
+from wheelfix.why import load_test
 from wheelfix.why.causes import Match
 from wheelfix.why.load_test import ImportTest
 from wheelfix.why.output import as_json, as_text, exit_code
 from wheelfix.why.search import Answer, find_answer
+
+_PURPOSES: dict[type, str] = {Repair: "To repair it:", SetVariable: "To work around it:"}
 
 
 def run(flags: Flags) -> int:
@@ -30,7 +35,7 @@ def run(flags: Flags) -> int:
         if test.failure:
             answer = find_answer(real_error, python, path)
         if test.crashed_in and answer.causes and answer.causes[0].match >= Match.HIDDEN:
-            answer = replace(answer, causes=(), command=())  # a guess, where the place is known
+            answer = replace(answer, causes=(), actions=())  # a guess, where the place is known
 
     next_step = _next_step(answer, test, flags)
     if flags["format"] == "json":
@@ -54,16 +59,8 @@ def _next_step(answer: Answer, test: ImportTest | None, flags: Flags) -> NextSte
     there = ["--python", flags["python"]] if flags.get("python") else []
     for folder in flags.get("path", ()):
         there += ["--path", folder]
-    if answer.command[:1] == ("wheelfix",):
-        return NextStep("To repair it:", command_line([*answer.command, *there]))
-    is_a_variable = answer.command[:1] in (("export",), ("unset",))
-    if line := installer.cure(answer, flags.get("path", ())):
-        return NextStep(
-            "To work around it:" if is_a_variable else "To install what it needs:", line
-        )
     if answer.causes:
-        code = answer.causes[0].finding.code
-        return NextStep("No command is known to fix it. To learn more:", f"wheelfix explain {code}")
+        return _cure(answer)
     if test or answer.exit_code:
         return None
     if answer.is_about_a_message and (modules := load_test.modules_to_import(answer)):
@@ -74,3 +71,16 @@ def _next_step(answer: Answer, test: ImportTest | None, flags: Flags) -> NextSte
         words = ["wheelfix", "check", "--installed", project, "--load-test", *there]
         return NextStep("To load it for real, which runs its code:", command_line(words))
     return None
+
+
+def _cure(answer: Answer) -> NextStep:
+    """Return the command that cures the first cause, or else say why there is none."""
+    explain = f"wheelfix explain {answer.causes[0].finding.code}"
+    if not answer.actions:
+        return NextStep("No command is known to fix it. To learn more:", explain)
+    try:
+        action, command = commands.first_safe(answer.actions, answer.index.interpreter)
+    except commands.NoSafeCommand as refusal:
+        return NextStep("No command can fix it safely. To learn more:", explain, [str(refusal)])
+    purpose = _PURPOSES.get(type(action), "To install what it needs:")
+    return NextStep(purpose, command_line(*command.steps), command.notes)

@@ -23,7 +23,7 @@ from wheelfix.platforms import can_be_siblings
 from wheelfix.resolve import siblings
 from wheelfix.resolve.layouts import WELL_KNOWN
 
-# `===` takes any text, which a shell could act on once the requirement is part of a command.
+# `===` takes any text, which a shell could act on once the requirement is pasted into a command.
 _PLAIN_SPECIFIER = re.compile(r"[\w.,*+<>=!~-]*")
 
 

@@ -61,7 +61,7 @@ def is_editable(dist_info: Path) -> bool:
     """Whether the package's files stay in its source tree."""
     try:
         return bool(json.loads(read(dist_info, "direct_url.json"))["dir_info"]["editable"])
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return False
 
 

@@ -37,9 +37,13 @@ user = [site.getusersitepackages()] if user_site else []
 own, base = site.getsitepackages(prefixes[:1]), site.getsitepackages(prefixes[1:])
 is_venv = sys.prefix != sys.base_prefix
 marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+program = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+in_prefix = os.path.join(sys.base_prefix, "python.exe")
+if os.path.isfile(in_prefix) and not (os.path.isfile(program) and os.path.getsize(program)):
+    program = in_prefix  # the Microsoft Store's Python is started through an empty alias
 print(json.dumps({
     "prefix": sys.prefix,
-    "program": os.path.realpath(getattr(sys, "_base_executable", sys.executable)),
+    "program": program,
     "mapped": mapped,
     "suffixes": importlib.machinery.EXTENSION_SUFFIXES,
     "sites": [  # Windows also lists each prefix itself
@@ -85,6 +89,11 @@ class Interpreter:
         if self.implementation != "cpython":
             return None
         return f"cp{self.version[0]}{self.version[1]}{self.abiflags}"
+
+    @property
+    def latest_patch(self) -> str:
+        """A full version to evaluate markers with, such as `3.12.99`."""
+        return "{}.{}.99".format(*self.version)
 
     def site_of(self, project: str) -> Site | None:
         """Return the first site that has a project."""

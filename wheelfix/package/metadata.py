@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING
 
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
 
 from wheelfix.errors import InputError
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
+    from packaging.specifiers import SpecifierSet
+
+ACCELERATOR_LABEL = re.compile(r"cpu|xpu|cu\d+|rocm[\d.]+")  # after the `+` of a version
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,12 @@ class Metadata:
                 names.add(canonicalize_name(requirement.name))
         return names
 
-    def requirements_in_force(self, python: str = "") -> Iterator["Requirement"]:
-        """Yield the requirements that hold without any extra, for a Python such as `3.12.0`.
+    def requirements_in_force(self, python: str = "", extra: str = "") -> Iterator["Requirement"]:
+        """Yield the requirements that hold with one extra or none, for a Python such as `3.12.0`.
 
-        With none, they are those for the Python that runs wheelfix.
+        With no Python, they are those for the Python that runs wheelfix.
         """
-        variables = {"extra": ""}
+        variables = {"extra": extra}
         if python:
             variables["python_version"] = python.rpartition(".")[0]
             variables["python_full_version"] = python
@@ -67,6 +71,14 @@ class Metadata:
             with suppress(ValueError, LookupError):  # a marker that cannot be evaluated
                 if not requirement.marker or requirement.marker.evaluate(variables):
                     yield requirement
+
+
+def allows(specifier: "SpecifierSet", version: str) -> bool:
+    """Whether an installed version meets a specifier. One that is not valid meets no bound."""
+    try:
+        return specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return not specifier
 
 
 def parse_filename(filename: str) -> Metadata:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wheelfix.actions import Action, SystemInstall
 from wheelfix.binary.model import Binary, Dependency
 from wheelfix.faults import Fault
 
@@ -48,9 +49,13 @@ class Host(ABC):
         """Return a fault as it applies to this machine, or None if it does not."""
         return fault
 
-    def install_command(self, filenames: Sequence[str]) -> tuple[str, ...]:
-        """Return the command that installs the libraries whose system packages are known."""
-        return ()
+    def system_install(self, filenames: Sequence[str]) -> SystemInstall | None:
+        """Return the action that installs the libraries whose system packages are known."""
+        return None
+
+    def for_find_library(self, stem: str) -> Action | None:
+        """Return the action after which `ctypes.util.find_library(stem)` finds a library."""
+        return self.system_install([f"lib{stem}.so"])
 
 
 @functools.cache

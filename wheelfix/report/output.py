@@ -14,14 +14,19 @@ Verbosity = Literal["quiet", "normal", "verbose"]
 
 
 class NextStep(NamedTuple):
-    """The one command that a report ends with."""
+    """A command that a report ends with."""
 
     purpose: str
     command: str
+    notes: Sequence[str] = ()  # what to know before running it
 
     def lines(self, terminal: Terminal) -> list[str]:
         """Lay the step out. The command is never wrapped, so that it can be copied."""
-        return [*terminal.paragraph("", self.purpose), f"  {terminal.paint(self.command, 'title')}"]
+        lines = []
+        for note in self.notes:
+            lines += terminal.paragraph("note:", note, "note")
+        lines += terminal.paragraph("", self.purpose)
+        return [*lines, f"  {terminal.paint(self.command, 'title')}"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,7 @@ class View:
     verbosity: Verbosity
     is_audit: bool  # most of the packages are healthy, and were not asked about by name
     next_step: NextStep | None
+    system_step: NextStep | None = None  # installs all the system packages that are missing
 
 
 def emit(view: View, results: Sequence[Result]) -> None:
@@ -123,6 +129,8 @@ def _emit_text(view: View, results: Sequence[Result]) -> None:
     if not is_alone:
         reports = [result.report for result in results]
         write([*next_step, *summary.totals(reports, terminal, verbose=verbose)], sys.stdout)
+    if view.system_step and view.verbosity != "quiet":
+        write(["", *view.system_step.lines(terminal)], sys.stdout)
 
 
 def _details(report: Report, verbosity: Verbosity, terminal: Terminal) -> Iterator[str]:

@@ -2,12 +2,10 @@
 
 import os
 import re
-import shlex
 import shutil
-import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TextIO
 
@@ -17,9 +15,6 @@ if TYPE_CHECKING:
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "good": "32", "title": "1", "dim": "2"}
 # CI runners obey these, wherever the text came from.
 _RUNNER_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
-# Neither cmd.exe nor PowerShell acts on any of these. Within double quotes, both act on a few.
-_PLAIN_ON_WINDOWS = re.compile(r"[\w.:=+*/\\-]+")
-_ACTIVE_IN_QUOTES = re.compile('["%!$`\u201c-\u201e]')
 _HANGING_INDENT = 4
 _PATIENCE = 1.0  # seconds before progress is shown
 
@@ -29,20 +24,6 @@ def printable(text: str) -> str:
     if not text.isprintable():
         text = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
     return _RUNNER_COMMAND.sub(lambda match: f"{match[0]}\\", text)
-
-
-def command_line(words: Iterable[str]) -> str:
-    """Quote the words for this system's shell, so that each stays mere text."""
-    if sys.platform != "win32":
-        return shlex.join(words)
-    return " ".join(map(_for_windows, words))
-
-
-def _for_windows(word: str) -> str:
-    if _PLAIN_ON_WINDOWS.fullmatch(word):
-        return word
-    # No escape works in both shells, but wheelfix takes a glob wherever it takes such a name.
-    return '"' + _ACTIVE_IN_QUOTES.sub("?", word).rstrip("\\") + '"'
 
 
 @dataclass(frozen=True)

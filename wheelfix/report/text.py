@@ -138,9 +138,9 @@ def _cause_lines(cause: _Cause, terminal: Terminal) -> Iterator[str]:
         yield from _fix_lines(first, terminal, indent=2)
     if tips := Counter(each.advice for each in cause.findings if each.advice):
         commonest = max(tips, key=lambda tip: (tips[tip], -len(tip)))
-        if cause.missing and len(tips) > 1:
-            commonest += " -v has the tips for the other libraries."
         yield from terminal.paragraph("tip:", commonest, "note", indent=2)
+        if cause.missing and len(tips) > 1:
+            yield from terminal.paragraph("", "-v has the tips for the other libraries.", indent=2)
 
 
 def _about_similar(cause: _Cause) -> str:

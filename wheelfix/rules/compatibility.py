@@ -1,6 +1,5 @@
 """An installed distribution that does not fit its Python, its NumPy or what it requires."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelfix import paths
+from wheelfix.actions import Action, Install, Reinstall, Wanted
 from wheelfix.binary.model import BinaryId
 from wheelfix.blob import contains
 from wheelfix.codes import Code
@@ -18,13 +18,12 @@ from wheelfix.findings import listing
 from wheelfix.package.contents import Contents
 from wheelfix.package.installed import Installed
 from wheelfix.package.interpreter import Interpreter
-from wheelfix.package.metadata import Metadata, version_in
+from wheelfix.package.metadata import ACCELERATOR_LABEL, Metadata, version_in
 from wheelfix.platforms import installable_on, platform_of, pythons, share_machine
-from wheelfix.remedies import allowed_versions, requirements_in_force
-from wheelfix.rules.record import reinstall
+from wheelfix.remedies import move
+from wheelfix.resolve.tree import Release
 
 _LAST_PYTHON_OF_NUMPY_1 = (3, 12)
-_ACCELERATOR = re.compile(r"cpu|xpu|cu\d+|rocm[\d.]+")  # as a version's local label
 
 
 def check(
@@ -35,7 +34,7 @@ def check(
         return
     if fault := _foreign_wheel(contents, package, interpreter, runs_here):
         yield fault
-    yield from _numpy_1_builds(contents, interpreter)
+    yield from _numpy_1_builds(contents, package, interpreter)
     if any(map(paths.looks_like_library, contents.binaries)):
         yield from _mismatched_requirements(contents, package, interpreter)
 
@@ -62,7 +61,7 @@ def _foreign_wheel(
         "Install it again where it runs. To install for another machine, give pip that one's "
         "--platform and --python-version.",
         subjects=modules or list(contents.binaries),
-        command=reinstall(package),
+        command=(Reinstall(metadata.name, needs_another_build=True),),
     )
 
 
@@ -84,11 +83,15 @@ def _is_for_another_python(
     return metadata.tags.isdisjoint(fitting)
 
 
-def _numpy_1_builds(contents: Contents, interpreter: Interpreter) -> Iterator[Fault]:
+def _numpy_1_builds(
+    contents: Contents, package: Installed, interpreter: Interpreter
+) -> Iterator[Fault]:
     numpy = _installed_version(interpreter, "numpy")
     if numpy is None or numpy.major < 2 or contents.metadata.name == "numpy":
         return
-    command: tuple[str, ...] = ()
+    actions = move(_release_of(package), ">")
+    if interpreter.version <= _LAST_PYTHON_OF_NUMPY_1:
+        actions = (Install((Wanted("numpy", "<2"),), package.metadata.name), *actions)
     for file, binary in contents.each_binary():
         if not _opens_capsules(contents, BinaryId(file.name, binary.arch)):
             continue
@@ -98,7 +101,6 @@ def _numpy_1_builds(contents: Contents, interpreter: Interpreter) -> Iterator[Fa
             continue
         if contains(content, b"numpy._core") or not contains(content, b"_ARRAY_API"):
             continue
-        command = command or _cure_for_numpy_1(contents.metadata.name, interpreter)
         yield Fault(
             Code.NUMPY_MISMATCH,
             Effect.FAILS if binary.is_module else Effect.MAY_FAIL,
@@ -106,7 +108,7 @@ def _numpy_1_builds(contents: Contents, interpreter: Interpreter) -> Iterator[Fa
             f"It was built for NumPy 1, and cannot use NumPy {numpy}.",
             f"Upgrade {contents.metadata.name} to a build for NumPy 2, or hold numpy below 2.",
             subjects=["numpy"],
-            command=command,
+            command=actions,
         )
 
 
@@ -119,11 +121,8 @@ def _opens_capsules(contents: Contents, binary_id: BinaryId) -> bool:
     return False
 
 
-def _cure_for_numpy_1(project: str, interpreter: Interpreter) -> tuple[str, ...]:
-    allowed = allowed_versions(interpreter, "numpy")
-    if interpreter.version <= _LAST_PYTHON_OF_NUMPY_1 and allowed.contains("1.26.4"):
-        return "pip", "install", "numpy<2"
-    return "pip", "install", "--upgrade", f"{project}{allowed_versions(interpreter, project)}"
+def _release_of(package: Installed) -> Release:
+    return Release(package.metadata.name, version_in(package.dist_info.name))
 
 
 def _mismatched_requirements(
@@ -131,30 +130,36 @@ def _mismatched_requirements(
 ) -> Iterator[Fault]:
     name = package.metadata.name
     own = _parsed(version_in(package.dist_info.name))
-    for requirement in requirements_in_force(package.metadata, interpreter):
+    for requirement in package.metadata.requirements_in_force(interpreter.latest_patch):
         project = canonicalize_name(requirement.name)
         version = _installed_version(interpreter, project)
         if version is None or not requirement.specifier:
             continue
         pins = [each.version for each in requirement.specifier if each.operator == "=="]
-        command: tuple[str, ...]
+        command: tuple[Action, ...]
         if not requirement.specifier.contains(version, prereleases=True):
             code = Code.VERSION_CONFLICT
             message = f"It requires {project}{requirement.specifier}, and {version} is installed."
             advice = "Install a pair that was released together."
-            allowed = allowed_versions(interpreter, project)
-            command = "pip", "install", f"{project}{allowed}"
-            if pins and not allowed.contains(pins[0].removesuffix(".*"), prereleases=True):
-                # Something else holds the requirement where it is, so this package has to move.
-                command = "pip", "install", "--upgrade", name, f"{project}=={version}"
+            # If something else holds the requirement where it is, this package has to move.
+            command = (
+                Install((Wanted(project, str(requirement.specifier)),), name),
+                *move(_release_of(package), "!=", keeping=(project,)),
+            )
         elif (
-            pins and own and _ACCELERATOR.fullmatch(own.local or "") and own.local != version.local
+            pins
+            and own
+            and ACCELERATOR_LABEL.fullmatch(own.local or "")
+            and own.local != version.local
         ):
             code = Code.BUILD_MISMATCH
             message = f"It is the {own.local} build, and {project} {version} is another."
             advice = "Install both from one index."
             # Only `===` tells the plain build from one with a label.
-            command = "pip", "install", f"{name}==={own.public}", f"{project}==={version.public}"
+            plain = [Wanted(name, f"==={own.public}")]
+            if version.local:
+                plain.append(Wanted(project, f"==={version.public}"))
+            command = (Install(tuple(plain), name, keeping=() if version.local else (project,)),)
         else:
             continue
         if libraries := _libraries_of(interpreter, project):

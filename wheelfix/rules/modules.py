@@ -9,6 +9,7 @@ from dataclasses import replace
 from packaging.tags import Tag
 
 from wheelfix import paths
+from wheelfix.actions import Reinstall
 from wheelfix.binary.model import Kind
 from wheelfix.codes import Code
 from wheelfix.errors import MalformedBinaryError
@@ -51,11 +52,11 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
             tag = left_out[name.stem]
             message = f"The tag {tag} includes a Python that never imports a {suffix} file."
             advice = "Build it for the Python of the tag, or correct the tag."
-            command: tuple[str, ...] = ()
+            command: tuple[Reinstall, ...] = ()
             if machine:
                 message = f"This Python never imports a file that ends in {suffix}."
                 advice = "Install the package again, with this Python."
-                command = "pip", "install", "--force-reinstall", "--no-deps", metadata.name
+                command = (Reinstall(metadata.name, needs_another_build=True),)
             code = Code.WRONG_SUFFIX
             fault = Fault(code, Effect.FAILS, node.name, message, advice, subjects=[suffix])
             yield replace(fault, command=command)

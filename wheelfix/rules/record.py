@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from wheelfix import paths
+from wheelfix.actions import Action, Reinstall, Replace
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import listing
@@ -12,7 +14,6 @@ from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
 from wheelfix.package.installed import Installed
 from wheelfix.package.journal import Journal
-from wheelfix.package.metadata import version_in
 from wheelfix.package.record import Row
 from wheelfix.package.site import Site, install_path
 
@@ -56,12 +57,6 @@ def check(contents: Contents, package: Installed) -> Iterator[Fault]:
     if edited:
         message = f"{_some(edited)} changed after installation, according to RECORD."
         yield _damaged(package, Effect.MAY_FAIL, edited, message)
-
-
-def reinstall(package: Installed) -> tuple[str, ...]:
-    """Return the command that installs the same version again."""
-    release = f"{package.metadata.name}=={version_in(package.dist_info.name)}"
-    return "pip", "install", "--force-reinstall", "--no-deps", release
 
 
 def _differs(contents: Contents, file: File, row: Row) -> bool:
@@ -108,7 +103,7 @@ def _is_imported(contents: Contents, package: Installed, name: str) -> bool:
 
 def _damaged(package: Installed, effect: Effect, names: Sequence[str], message: str) -> Fault:
     advice = "Install the same version again."
-    command = reinstall(package)
+    command = (Reinstall(package.metadata.name),)
     return Fault(
         Code.DAMAGED_FILE, effect, names[0], message, advice, subjects=names, command=command
     )
@@ -116,16 +111,33 @@ def _damaged(package: Installed, effect: Effect, names: Sequence[str], message: 
 
 def _overwritten(package: Installed, other: str, names: list[str]) -> Fault:
     names.sort(key=lambda name: not paths.looks_like_library(name))
+    project = package.metadata.name
+    actions: list[Action] = [Replace(other, project)]
+    advice = (
+        "Keep only one of the two. Uninstalling either deletes the files of both, so install the "
+        "one that you keep again."
+    )
+    # Unrelated packages often share a folder's __init__.py, such as that of a namespace.
+    is_a_shared_folder = all(name.endswith("/__init__.py") for name in names)
+    if is_a_shared_folder:
+        advice = "If the two only share a folder, such as a namespace or tests, keep both."
+    if not is_a_shared_folder or all(_is_a_stub(package.site / name) for name in names):
+        actions.append(Reinstall(project))
     return Fault(
         Code.OVERWRITTEN_FILE,
         Effect.MAY_FAIL,
         names[0],
         f"{other} installs the same files, and has overwritten {_some(names)}.",
-        "Keep only one of the two. Uninstalling either deletes the files of both, so install the "
-        "one that you keep again.",
+        advice,
         subjects=names,
-        command=("pip", "uninstall", "--yes", other, "&&", *reinstall(package)),
+        command=tuple(actions),
     )
+
+
+def _is_a_stub(file: Path) -> bool:
+    """Say whether an __init__.py only marks a package, so that overwriting it loses nothing."""
+    lines = map(bytes.strip, file.read_bytes().splitlines())
+    return all(not line or line.startswith(b"#") for line in lines)
 
 
 def _some(names: Sequence[str]) -> str:

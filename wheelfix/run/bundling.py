@@ -129,7 +129,7 @@ class Bundling:
         return f"{advice} {self._install_tip(plan)}".strip()
 
     def _install_tip(self, plan: Plan) -> str:
-        """Say how to install the requirements that are not here, as after an isolated build."""
+        """Name the requirements that are not here, as after an isolated build."""
         assert isinstance(self._job.index, BuildMachineIndex)
         metadata = plan.contents.metadata
         absent = required_here(metadata)
@@ -144,11 +144,10 @@ class Bundling:
                 if siblings.is_named_after(f"{paths.SITE}/{project}", name):
                     likely.add(project)
 
-        wanted = [f'"{absent[project]}"' for project in sorted(likely or absent)]
+        wanted = [absent[project] for project in sorted(likely or absent)]
         if not wanted:
             return ""
-        command = f"python -m pip install {' '.join(wanted)}"
-        return f"If a requirement has it, install that and repair again: {command}"
+        return f"If a requirement has it, install that and repair again: {listing(wanted)}."
 
     def _exclude_ignored(self, plan: Plan) -> Plan:
         """Exclude each library that only ignored findings ask for, and plan again."""

@@ -1,6 +1,5 @@
 """One package from start to end: open it, then read, resolve, plan, apply, verify and commit."""
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -110,14 +109,7 @@ def _check_unlisted(job: Job, package: Package) -> Result:
         advice = "Run wheelfix why --load-test with its import name."
         note = severity.finding_of(Fault(Code.NOT_LOAD_TESTED, Effect.NONE, "", message, advice))
         report = replace(report, load_test="skipped", findings=(*report.findings, note))
-
-    # An installer would put a stranger's release in the place of the user's own code.
-    itself = re.compile(rf"{re.escape(package.metadata.name)}(?![\w.-])")
-    faults = dict(result.faults)
-    for finding, fault in result.faults.items():
-        if any(map(itself.match, fault.command[2:])):
-            faults[finding] = replace(fault, command=())
-    return result._replace(report=report, faults=faults)
+    return result._replace(report=report)
 
 
 def _check(job: Job, package: Package) -> Result:

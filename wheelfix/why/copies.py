@@ -6,11 +6,13 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from wheelfix import paths, remedies, severity
+from wheelfix import paths, severity
+from wheelfix.actions import CondaUpgrade, Replace, SetVariable
 from wheelfix.binary.model import SymbolTable
 from wheelfix.codes import Code
 from wheelfix.environment.libraries import read_host_file
 from wheelfix.faults import Effect, Fault
+from wheelfix.package.conda import conda_package_of
 from wheelfix.package.interpreter import Interpreter
 from wheelfix.package.unlisted import top_level_of
 from wheelfix.platforms.host import from_variable
@@ -34,7 +36,7 @@ def old_copy_in_conda(evidence: Evidence) -> Cause | None:
     table = _symbols_of(str(copy))
     if table is None or not table.lacks_version(clues.versions[0]):
         return None
-    package = remedies.conda_package_of(copy.resolve())
+    package = conda_package_of(copy.resolve())
     if package is None:
         return None
     fault = Fault(
@@ -44,7 +46,7 @@ def old_copy_in_conda(evidence: Evidence) -> Cause | None:
         f"The loader picks conda's {copy.name}, which is too old to have {clues.versions[0]}.",
         f"Update conda's {package.name}.",
         subjects=[copy.name],
-        command=package.upgrade_command(),
+        command=(CondaUpgrade(package.prefix, package.name, package.version),),
     )
     return Cause.of(evidence.causes[0].project if evidence.causes else package.name, fault)
 
@@ -67,15 +69,12 @@ def copy_from_a_variable(evidence: Evidence) -> Cause | None:
         for place in from_variable(found.variable, binding.filename):
             if not os.path.isfile(place.path) or _would_cure(place.path, cause.fault):
                 kept.append(os.path.dirname(place.path))
-        command = "unset", found.variable
-        if kept:
-            command = "export", f"{found.variable}={os.pathsep.join(kept)}"
         fault = replace(
             cause.fault,
             code=Code.WRONG_COPY,
             message=f"{cause.fault.message} {found.variable} puts that copy before {better}.",
             advice=f"Take {found.node.folder} out of {found.variable}, wherever that is set.",
-            command=command,
+            command=(SetVariable(found.variable, os.pathsep.join(kept)),),
         )
         return cause._replace(fault=fault, finding=severity.finding_of(fault), next_faults=[])
     return None
@@ -122,12 +121,10 @@ def plugins_of_another_qt(evidence: Evidence) -> Cause | None:
         return None
     message = f"{project} points Qt at this plugin, which the Qt of {others[0]} cannot use."
     advice = f"Delete {_QT_VARIABLE} from os.environ after importing {project}."
-    command: tuple[str, ...] = ()
+    command: tuple[Replace, ...] = ()
     if headless := _WITHOUT_QT.get(project):
-        advice = f"Use {headless}, which has no Qt of its own."
-        wanted = f"{headless}=={index.version_of(project)}"
-        command = "pip", "uninstall", "--yes", project, "&&"
-        command += "pip", "install", "--force-reinstall", "--no-deps", wanted
+        advice += f" Or use {headless}, which has no Qt of its own."
+        command = (Replace(project, headless, is_drop_in=True),)
     fault = Fault(Code.WRONG_COPY, Effect.FAILS, taken.name, message, advice, command=command)
     return Cause.of(project, fault)
 

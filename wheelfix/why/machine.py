@@ -5,12 +5,13 @@ import ctypes.util
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from wheelfix import paths, remedies
+from wheelfix.actions import Install, SetVariable, SystemInstall, Wanted
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.platforms.host import Host
@@ -64,8 +65,7 @@ def _requirement_not_installed(evidence: Evidence) -> Cause | None:
     for file in clues.files:
         for project in filter(required.__contains__, index.projects_with_file(file)):
             message = f"{project} requires {wanted}{required[project]}, which is not installed."
-            allowed = remedies.allowed_versions(index.interpreter, wanted)
-            command = "pip", "install", f"{wanted}{allowed}"
+            command = (Install((Wanted(wanted),), project),)
             code = Code.MISSING_LIBRARY
             fault = Fault(code, Effect.FAILS, file, message, subjects=[wanted], command=command)
             return Cause.of(project, fault)
@@ -82,16 +82,20 @@ def _library_that_python_looks_for(evidence: Evidence) -> Cause | None:
         named = [stem for stem in stems if _is_word_in(error, stem.lower())]
         if not named or any(map(ctypes.util.find_library, named)):
             continue
-        command = _install_command(evidence.host, named)
+        host = evidence.host
+        action = next(filter(None, map(host.for_find_library, named)), None) if host else None
+        outcome, advice = "this machine has none", "Install it from the system's packages."
+        if isinstance(action, SetVariable):
+            outcome = "that does not search the folder which has it"
+            advice = f"Add that folder to {action.name}."
         fault = Fault(
             Code.MISSING_LIBRARY,
             Effect.FAILS,
             file,
-            f"It looks for the library {named[0]} with ctypes.util.find_library, and this machine "
-            "has none.",
-            "Install it from the system's packages.",
+            f"It looks for the library {named[0]} with ctypes.util.find_library, and {outcome}.",
+            advice,
             subjects=named,
-            command=command,
+            command=(action,) if action else (),
         )
         return Cause.of(project, fault)
     return None
@@ -136,14 +140,6 @@ def _is_word_in(error: str, stem: str) -> bool:
     return "librar" in error and bool(re.search(rf"\b{re.escape(stem)}\b", error))
 
 
-def _install_command(host: Host | None, stems: Sequence[str]) -> tuple[str, ...]:
-    """Return the command for the first library that a system package has, in any version."""
-    for stem in stems:
-        if host and (command := host.install_command([f"lib{stem}.so"])):
-            return command
-    return ()
-
-
 def _static_tls_used_up(evidence: Evidence) -> Cause | None:
     """Find that glibc refused a library, which loads alone, for want of static TLS."""
     clues = evidence.clues
@@ -162,7 +158,7 @@ def _static_tls_used_up(evidence: Evidence) -> Cause | None:
         "It needs static TLS, and the libraries that were loaded before it have used up glibc's "
         "reserve.",
         "Import this package before any other. From glibc 2.32 on, the reserve can be raised.",
-        command=("export", f"GLIBC_TUNABLES={':'.join(tunables)}"),
+        command=(SetVariable("GLIBC_TUNABLES", ":".join(tunables)),),
     )
     return Cause.of(next(iter(evidence.results)), fault)
 
@@ -215,9 +211,10 @@ def _too_old(
         f"It was built with Visual C++ {needs[0]}.{needs[1]}, and {runtime} is from "
         f"{has[0]}.{has[1]}."
     )
-    advice, command = remedies.Remedy("Update or remove that copy, which hides the system's.")
+    advice = "Update or remove that copy, which hides the system's."
+    command: tuple[SystemInstall, ...] = ()
     if runtime.parent.name.lower() in ("system32", "syswow64"):
         advice = "Install the latest Visual C++ redistributable."
-        command = host.install_command([_CPP_RUNTIME])
+        command = tuple(filter(None, [host.system_install([_CPP_RUNTIME])]))
     code, subjects = Code.OLD_RUNTIME, [_CPP_RUNTIME]
     return Fault(code, Effect.FAILS, file, message, advice, subjects=subjects, command=command)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from wheelfix import paths
+from wheelfix.actions import SystemInstall
 from wheelfix.environment.installed import InstalledFile
 from wheelfix.findings import count, listing
 from wheelfix.report import data
@@ -67,7 +68,7 @@ def _fault(answer: Answer, terminal: Terminal) -> Iterator[str]:
         yield from terminal.paragraph("loaded by:", chain, "dim", indent=2)
     yield from terminal.paragraph(f"{finding.code}:", finding.message, "error", indent=2)
     # For a system package, the command that follows is all the advice there is.
-    repeats_command = first.fault.command and " ".join(first.fault.command) in finding.advice
+    repeats_command = any(isinstance(each, SystemInstall) for each in first.fault.command[:1])
     if finding.advice and not repeats_command:
         yield from terminal.paragraph("tip:", finding.advice, "note", indent=2)
     if first.match in _HOW_SURE and finding.file:
@@ -206,5 +207,6 @@ def as_json(answer: Answer, test: ImportTest | None, next_step: NextStep | None)
         "faults": faults,
         "openmp_runtimes": runtimes,
         "next_command": next_step.command if next_step else None,
+        "command_notes": list(next_step.notes) if next_step else [],
     }
     return json.dumps(document, indent=2)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelfix import paths
+from wheelfix.actions import Action, Repair, SystemInstall, all_system_packages
 from wheelfix.blob import FileBlob, contains
 from wheelfix.environment.installed import InstalledFile, InstalledIndex
 from wheelfix.errors import UsageError
@@ -31,7 +32,7 @@ class Answer:
     results: Sequence[Result]  # of the distributions that were checked
     versions: dict[str, str]  # of the same
     causes: Sequence[Cause] = ()  # the likeliest first
-    command: tuple[str, ...] = ()  # the words that get past the first
+    actions: Sequence[Action] = ()  # any one gets past the first cause; the best is first
     openmp_runtimes: Sequence[InstalledFile] | None = None  # if the question was about those
     other_site: str = ""  # a site-packages in the question that is not this environment's
 
@@ -91,7 +92,7 @@ def find_answer(question: str, python: StrPath | None, path: Sequence[StrPath] =
         results=list(results.values()),
         versions={project: index.version_of(project) for project in projects},
         causes=causes,
-        command=_command_for(causes) if causes else (),
+        actions=_actions_for(causes, python, path) if causes else (),
         openmp_runtimes=runtimes,
         other_site=clues.sites[0] if clues.sites and not names_own_site else "",
     )
@@ -213,24 +214,32 @@ def _contains(location: Path, phrase: str) -> bool:
         return False  # RECORD may list a file that has gone
 
 
-def _command_for(causes: Sequence[Cause]) -> tuple[str, ...]:
-    """Choose the command that cures the first cause. What its load lacks comes before a repair."""
+def _actions_for(
+    causes: Sequence[Cause], python: StrPath | None, path: Sequence[StrPath]
+) -> Sequence[Action]:
+    """Choose what cures the first cause. What its load lacks comes before a repair."""
     cause = causes[0]
     # A library or symbol that one of a mismatched pair lacks is only a symptom.
     for other in causes:
         if other.project == cause.project and other.fault.code in ABOUT_A_PAIR:
             return other.fault.command
-    faults = [cause.fault, *cause.next_faults]
-    installs = [fault.command for fault in faults if fault.command]
-    if installs and installs[0][0] == "pip":
-        return installs[0]
-    if installs:
-        # One call of the system's package manager installs all that the load lacks.
-        words: list[str] = []
-        for command in installs:
-            if command[:2] == installs[0][:2]:
-                words += command
-        return tuple(dict.fromkeys(words))
+    for fault in (cause.fault, *cause.next_faults):
+        if fault.command and isinstance(fault.command[0], SystemInstall):
+            return _all_that_the_system_lacks(causes)
+        if fault.command:
+            return fault.command
     if cause.fault.fix:
-        return "wheelfix", "repair", "--installed", cause.project
+        there = str(python) if python else None
+        return [Repair(cause.project, there, tuple(map(str, path)))]
     return ()
+
+
+def _all_that_the_system_lacks(causes: Sequence[Cause]) -> Sequence[Action]:
+    """Return one action for the system packages of the first cause and the equally likely ones."""
+    actions: list[Action] = []
+    for cause in causes:
+        if cause.match is causes[0].match:
+            for fault in (cause.fault, *cause.next_faults):
+                actions += fault.command
+    merged = all_system_packages(actions)
+    return [merged] if merged else []

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import struct
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from wheelfix.actions import SystemInstall
 from wheelfix.binary.elf.model import ElfBinary
 from wheelfix.binary.model import Binary, Dependency
 from wheelfix.codes import Code
@@ -30,12 +30,10 @@ _BUILT_IN_FOLDER = re.compile(rb"(/[\w./+-]*lib[\w./+-]*)/\0")
 _MUSL_FOLDERS = ("/lib", "/usr/local/lib", "/usr/lib")
 _FIRST_TO_REFUSE_EXECUTABLE_STACKS = (2, 41)
 _VARIABLE = "LD_LIBRARY_PATH"
-
-# Each package manager's program, and its word for installing.
-_MANAGERS = {"apt-get": "install", "dnf": "install", "apk": "add"}
-# Debian 13 and Ubuntu 24.04 renamed many packages for a 64-bit time_t. apt follows an old name by
-# itself, unless several packages provide it.
-_RENAMED_FOR_TIME64 = {"libasound2": "libasound2t64"}
+_MANAGERS = ("apt-get", "dnf", "apk")
+# The names in Debian 13 or Ubuntu 24.04. Most renamed packages need no row, since apt follows an
+# old name if exactly one package provides it.
+_RENAMED_IN_APT = {"libasound2": "libasound2t64", "libopenmpi3": "libopenmpi40"}
 
 
 class LinuxHost(Host):
@@ -82,22 +80,18 @@ class LinuxHost(Host):
             return replace(fault, effect=Effect.MAY_FAIL, message=message)
         return fault
 
-    def install_command(self, filenames: Sequence[str]) -> tuple[str, ...]:
+    def system_install(self, filenames: Sequence[str]) -> SystemInstall | None:
         manager = next(filter(shutil.which, _MANAGERS), None)
         if manager is None:
-            return ()
-        packages = []
+            return None
+        packages: list[tuple[str, ...]] = []
         for name in filenames:
             for library, package in system_packages(manager).items():
                 # A name without a version is one that `ctypes.util.find_library` was given.
                 if name in (library, library.partition(".so.")[0] + ".so"):
-                    packages.append(package)
-        if not packages:
-            return ()
-        if any(Path("/var/lib/dpkg/info").glob("lib*t64*.list")):
-            packages = [_RENAMED_FOR_TIME64.get(package, package) for package in packages]
-        sudo = () if sys.platform != "win32" and os.geteuid() == 0 else ("sudo",)
-        return (*sudo, manager, _MANAGERS[manager], *dict.fromkeys(packages))
+                    renamed = _RENAMED_IN_APT.get(package)
+                    packages.append((renamed, package) if renamed else (package,))
+        return SystemInstall(manager, tuple(dict.fromkeys(packages))) if packages else None
 
     def _variable_comes_first(self, binary: Binary) -> bool:
         return self._loader is MUSL or not self._loader.shares_rpaths(binary)

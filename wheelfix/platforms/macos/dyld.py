@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from wheelfix import paths
+from wheelfix.actions import Action, SetVariable, SystemInstall
 from wheelfix.binary.macho.model import MachOBinary
 from wheelfix.binary.model import Binary, Dependency, Machine
 from wheelfix.platforms.host import Host, HostPlace, from_variable, system_packages
@@ -14,6 +16,8 @@ from wheelfix.platforms.rpaths import LOADER_PATH, Token
 
 _EXECUTABLE_PATH = Token("@executable_path", re.compile(r"@executable_path(?=/|$)"))
 _RPATH = "@rpath/"
+_FALLBACK_VARIABLE = "DYLD_FALLBACK_LIBRARY_PATH"
+_FALLBACK_FOLDERS = ("~/lib", "/usr/local/lib", "/lib", "/usr/lib")  # where that is not set
 
 
 class Dyld(Loader):
@@ -83,15 +87,29 @@ class MacHost(Host):
             for rpath in self._program.rpaths:
                 if folder := self._dyld.expand(rpath, program_folder, program_folder):
                     yield HostPlace(os.path.normpath(f"{folder}/{name}"))
-        yield from from_variable("DYLD_FALLBACK_LIBRARY_PATH", paths.basename(dependency.name))
+        yield from from_variable(_FALLBACK_VARIABLE, paths.basename(dependency.name))
 
     def is_a_file(self, dependency: Dependency, binary: Binary) -> bool:
         return False  # Apple's are in the shared cache
 
-    def install_command(self, filenames: Sequence[str]) -> tuple[str, ...]:
+    def system_install(self, filenames: Sequence[str]) -> SystemInstall | None:
         stems = set(map(paths.library_stem, filenames))
         formulas = set()
         for library, formula in system_packages("brew").items():
             if paths.library_stem(library) in stems:
-                formulas.add(formula)
-        return ("brew", "install", *sorted(formulas)) if formulas else ()
+                formulas.add((formula,))
+        return SystemInstall("brew", tuple(sorted(formulas))) if formulas else None
+
+    def for_find_library(self, stem: str) -> Action | None:
+        install = self.system_install([f"lib{stem}.dylib"])
+        usual_prefix = "/opt/homebrew" if self._program.arch == "arm64" else "/usr/local"
+        folder = os.path.join(os.environ.get("HOMEBREW_PREFIX", usual_prefix), "lib")
+        searched = list(filter(None, os.environ.get(_FALLBACK_VARIABLE, "").split(":")))
+        searched = searched or list(map(os.path.expanduser, _FALLBACK_FOLDERS))
+        if folder in searched:
+            return install
+        # On Apple silicon, Homebrew's folder is none of those that Python searches.
+        variable = SetVariable(_FALLBACK_VARIABLE, ":".join([*searched, folder]))
+        if os.path.exists(os.path.join(folder, f"lib{stem}.dylib")):
+            return variable
+        return replace(install, then=variable) if install else None

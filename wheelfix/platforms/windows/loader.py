@@ -8,6 +8,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from wheelfix import paths
+from wheelfix.actions import SystemInstall
 from wheelfix.binary.model import Binary, Dependency, Import, Machine, SymbolTable
 from wheelfix.binary.pe import PeBinary
 from wheelfix.platforms.host import Host, HostPlace, from_variable
@@ -92,14 +93,12 @@ class WindowsHost(Host):
         if not in_python:
             yield from from_variable("PATH", dependency.name)
 
-    def install_command(self, filenames: Sequence[str]) -> tuple[str, ...]:
+    def system_install(self, filenames: Sequence[str]) -> SystemInstall | None:
         arch = self._program.arch
         is_pypy = self.interpreter.implementation == "pypy"
         packages = set()
         for name in filenames:
             if supplier_of(name, arch, is_pypy=is_pypy) is Supplier.REDISTRIBUTABLE:
                 version = redistributable_of(name)
-                packages.add(f"Microsoft.VCRedist.{version}.{_ARCH_IN_WINGET.get(arch, arch)}")
-        if not packages:
-            return ()
-        return "winget", "install", *sorted(packages)
+                packages.add((f"Microsoft.VCRedist.{version}.{_ARCH_IN_WINGET.get(arch, arch)}",))
+        return SystemInstall("winget", tuple(sorted(packages))) if packages else None

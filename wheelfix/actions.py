@@ -1,0 +1,90 @@
+"""What a user can do to an environment to cure a fault, as data.
+
+An action says what is wanted, and knows no installer and no shell. `wheelfix.commands` decides
+whether it is safe, and which programs carry it out.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Wanted(NamedTuple):
+    """Some versions of a project, such as `Wanted("numpy", "<2")`."""
+
+    project: str
+    specifier: str = ""
+
+
+@dataclass(frozen=True)
+class Install:
+    """Install projects, or other versions of them."""
+
+    wanted: tuple[Wanted, ...]
+    beside: str  # the project that needs them, whose installer also adds those that are absent
+    keeping: tuple[str, ...] = ()  # the projects that have to stay at their versions
+
+
+@dataclass(frozen=True)
+class Reinstall:
+    """Install the same version of a project again."""
+
+    project: str
+    needs_another_build: bool = False  # the wheel that it came from is of no use here
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Remove a project, and install another that has the same files."""
+
+    old: str
+    new: str
+    is_drop_in: bool = False  # `new` is known to stand in for `old`, at the same version
+
+
+@dataclass(frozen=True)
+class CondaUpgrade:
+    """Upgrade a conda package that is no Python distribution, such as libstdcxx."""
+
+    prefix: Path
+    package: str
+    version: str  # which is too old
+
+
+@dataclass(frozen=True)
+class SetVariable:
+    """Set an environment variable in the user's shell. An empty value unsets it."""
+
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class SystemInstall:
+    """Install packages of the operating system."""
+
+    manager: str  # apt-get, dnf, apk, brew or winget
+    packages: tuple[tuple[str, ...], ...]  # each under all its names, of which a release has one
+    then: SetVariable | None = None  # without which Python would still not find them
+
+
+@dataclass(frozen=True)
+class Repair:
+    """Let wheelfix repair an installed project."""
+
+    project: str
+    python: str | None = None  # these two name the environment as the user did
+    path: tuple[str, ...] = ()
+
+
+Action = Install | Reinstall | Replace | CondaUpgrade | SetVariable | SystemInstall | Repair
+
+
+def all_system_packages(actions: Iterable[Action]) -> SystemInstall | None:
+    """Merge the system installs among some actions, so that one call does them all."""
+    installs = [action for action in actions if isinstance(action, SystemInstall)]
+    if not installs:
+        return None
+    packages = dict.fromkeys(package for install in installs for package in install.packages)
+    return SystemInstall(installs[0].manager, tuple(packages), installs[0].then)

@@ -1,0 +1,94 @@
+"""What an installer has to be told, so that it breaks no installed requirement.
+
+pip and uv respect only the requirements of the projects that a command names. Asked for a newer
+pandas, they upgrade NumPy past the pin of any other package.
+"""
+
+from collections.abc import Collection, Iterable
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from wheelfix.actions import Wanted
+from wheelfix.commands.distributions import Distributions, project_of
+from wheelfix.commands.model import NoSafeCommand, requirement
+
+
+def narrowed(wanted: Wanted, installed: Distributions, ignored: Collection[str]) -> SpecifierSet:
+    """Return the wanted versions that every distribution allows, but for the `ignored` ones."""
+    requirement(*wanted)
+    versions = SpecifierSet(wanted.specifier)
+    for name, specifier in installed.required_of(wanted.project):
+        if name in ignored:
+            continue
+        required = requirement(wanted.project, specifier)
+        if (versions & specifier).is_unsatisfiable():
+            raise NoSafeCommand(
+                f"{name} requires {required}, which rules out "
+                f"{wanted.project}{_shortest(versions)}."
+            )
+        versions &= specifier
+    if any("+" in each.version and each.operator != "!=" for each in versions):
+        raise NoSafeCommand(f"{wanted.project}{_shortest(versions)} is only on its own index.")
+    return _shortest(versions)
+
+
+def _shortest(versions: SpecifierSet) -> SpecifierSet:
+    """Drop the bounds that others imply: `>=1,>=1.5,<2` gives `>=1.5,<2`."""
+    pins = [each for each in versions if each.operator in ("==", "===") and "*" not in each.version]
+    if pins:
+        strictest = max(pins, key=lambda pin: (pin.operator == "===", "+" in pin.version))
+        return SpecifierSet(str(strictest))
+    lower = [each for each in versions if each.operator in (">", ">=")]
+    upper = [each for each in versions if each.operator in ("<", "<=")]
+    kept = {each for each in versions if each not in lower + upper}
+    if lower:
+        kept.add(max(lower, key=lambda each: (Version(each.version), each.operator == ">")))
+    if upper:
+        kept.add(min(upper, key=lambda each: (Version(each.version), each.operator == "<=")))
+    return SpecifierSet(",".join(sorted(map(str, kept))))
+
+
+def guards(
+    installed: Distributions, changing: Collection[str], keeping: Iterable[str]
+) -> dict[str, SpecifierSet]:
+    """Return what else to name in a command, so that the installer sees every version bound.
+
+    All of it is installed already. Naming a distribution also guards all that it requires, so few
+    are needed. One whose requirements are broken already is left out, or the installer would try
+    to mend those too. The bounds that it still meets are named in its place.
+    """
+    bounds = {}
+    broken = set()
+    for name, requirements in installed.requirements.items():
+        others = [each for each in requirements if project_of(each) not in changing]
+        bounds[name] = [each for each in others if each.specifier and installed.is_met(each)]
+        if not all(map(installed.is_met, others)):
+            broken.add(name)
+
+    # The installer looks at these anyway, and has to be free to move them.
+    moving = installed.reached_from(changing)
+    reach = {name: installed.reached_from([name], changing) for name in installed.by_name}
+    sound = {name for name in reach if reach[name].isdisjoint(broken)}
+    can_be_named = (sound | moving).difference(changing)
+
+    pinned = set(keeping)
+    for name in can_be_named:
+        # What an index has under this name would be another build, or a stranger's package.
+        if installed.by_name[name].is_direct or installed.by_name[name].label:
+            pinned.add(name)
+    guarded = installed.reached_from(pinned, changing)
+    for name in sorted(sound - moving, key=lambda name: (-len(reach[name]), name)):
+        if any(bounds[each] for each in reach[name] - guarded):
+            pinned.add(name)
+            guarded |= reach[name]
+
+    named: dict[str, SpecifierSet] = {}
+    for name in sorted(installed.by_name.keys() - sound - moving):
+        for bound in bounds[name]:
+            if (project := project_of(bound)) in can_be_named:
+                requirement(project, bound.specifier)
+                named[project] = bound.specifier & named.get(project, "")
+    for name in pinned.intersection(installed.by_name):
+        named[name] = installed.by_name[name].pin
+    return {name: _shortest(named[name]) for name in sorted(named)}

@@ -1,0 +1,272 @@
+"""The installers, and which of them is in charge of a project. Each knows its own arguments."""
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from wheelfix.commands import builds
+from wheelfix.commands.distributions import Distribution, Distributions
+from wheelfix.commands.lock import Lock, active_environment
+from wheelfix.commands.model import Command, NoSafeCommand, public_url, requirement
+from wheelfix.findings import listing
+from wheelfix.package.conda import CondaPackage, conda_package_of
+
+Versions = Mapping[str, SpecifierSet]
+
+
+class Installer(ABC):
+    """A program that changes some of an environment's packages."""
+
+    def __init__(self, installed: Distributions, place: Path) -> None:
+        self.installed = installed
+        self.place = place  # the environment or the folder that it changes
+
+    @abstractmethod
+    def install(self, wanted: Versions, guards: Versions) -> Command:
+        """Install other versions. The `guards` are installed, and have to stay within bounds."""
+
+    @abstractmethod
+    def reinstall(self, distribution: Distribution) -> Command:
+        """Install the same release again from the same place, and change nothing else."""
+
+    @abstractmethod
+    def exchange(self, old: Distribution, new: str) -> Command:
+        """Install a project at the version of another, over that one's files."""
+
+    @abstractmethod
+    def uninstall(self, distribution: Distribution) -> Command:
+        """Remove one distribution, and nothing else."""
+
+
+class Pip(Installer):
+    """The environment's pip, or `uv pip`."""
+
+    def __init__(
+        self, installed: Distributions, lock: Lock | None, uses_uv: bool, target: Path | None = None
+    ) -> None:
+        super().__init__(installed, target or installed.interpreter.prefix)
+        self._lock = lock
+        self._uses_uv = uses_uv
+        self._target = ["--target", str(target)] if target else []
+
+    def install(self, wanted: Versions, guards: Versions) -> Command:
+        # Neither installer sees what lies outside its target, and uv never sees a base Python's.
+        own_sites = [self.place] if self._target else self.installed.interpreter.site_packages
+        if self._uses_uv:
+            own_sites = own_sites[:1]
+        others = [name for name in guards if self.installed.by_name[name].site in own_sites]
+        arguments = [requirement(name, wanted[name]) for name in wanted]
+        arguments += [requirement(name, guards[name]) for name in others]
+        notes = []
+        if others:
+            notes.append(
+                f"Only {listing(list(wanted))} is to change. The other names keep the installer "
+                "from breaking what is installed."
+            )
+        return self._run("install", arguments, notes)
+
+    def reinstall(self, distribution: Distribution) -> Command:
+        return self._fetch_again([distribution], ["--force-reinstall", "--no-deps"])
+
+    def exchange(self, old: Distribution, new: str) -> Command:
+        release = requirement(new, f"=={old.version}")
+        return self._run("install", ["--force-reinstall", "--no-deps", release])
+
+    def uninstall(self, distribution: Distribution) -> Command:
+        yes = [] if self._uses_uv else ["--yes"]  # uv never asks
+        return self._run("uninstall", [*yes, requirement(distribution.name)])
+
+    def _fetch_again(self, same: Sequence[Distribution], arguments: Sequence[str]) -> Command:
+        """Add releases to an install, each from where it came."""
+        releases = []
+        notes: list[str] = []
+        indexes = set()
+        for each in same:
+            notes += builds.notes_on_size(each)
+            if each.is_direct:
+                releases.append(f"{requirement(each.name)} @ {each.direct_url()}")
+                continue
+            releases.append(requirement(each.name, f"=={each.version}"))
+            options = self._lock.index_options(each) if self._lock else []
+            if each.label and not options:
+                options = ["--index-url", builds.index_of(each)]
+            indexes.add(tuple(options))
+        if len(indexes) > 1:
+            raise NoSafeCommand(f"The packages in {self.place} came from different indexes.")
+        return self._run("install", [*next(iter(indexes), ()), *arguments, *releases], notes)
+
+    def _run(self, verb: str, arguments: Sequence[str], notes: Sequence[str] = ()) -> Command:
+        python = str(self.installed.interpreter.python)
+        arguments = [*self._target, *arguments]
+        if self._uses_uv:
+            return Command([["uv", "pip", verb, "--python", python, *arguments]], notes)
+        steps = [[python, "-m", "pip", verb, *arguments]]
+        if not _has_pip(self.installed):
+            steps.insert(0, [python, "-m", "ensurepip"])
+        return Command(steps, notes)
+
+
+class PipIntoFolder(Pip):
+    """`pip install --target`.
+
+    It ignores what the folder holds, and empties each top-level folder that it writes to, such as
+    `bin` or a namespace. So whatever it might touch is installed again in the same call.
+    """
+
+    def install(self, wanted: Versions, guards: Versions) -> Command:
+        # Only what nothing else needs is free to follow the new versions.
+        unrelated = self.installed.by_name.keys() - self.installed.reached_from(wanted)
+        fixed = self.installed.reached_from([*unrelated, *guards], avoiding=wanted)
+        arguments = [requirement(name, wanted[name]) for name in wanted]
+        same = []
+        for each in self._contents():
+            if each.name in fixed:
+                same.append(each)
+            elif each.name not in wanted:
+                arguments.append(requirement(each.name))
+        steps, notes = self._fetch_again(same, ["--upgrade", *arguments])
+        note = "pip cannot change a part of a folder safely, so this installs all of it again."
+        return Command(steps, [note, *notes])
+
+    def reinstall(self, distribution: Distribution) -> Command:
+        same = [distribution]
+        for each in same:
+            tops = _top_level_names(each)
+            for other in self._contents():
+                if other not in same and not tops.isdisjoint(_top_level_names(other)):
+                    same.append(other)
+        return self._fetch_again(same, ["--upgrade", "--no-deps"])
+
+    def uninstall(self, distribution: Distribution) -> Command:
+        raise NoSafeCommand(f"pip cannot remove {distribution.name} from {self.place}.")
+
+    def _contents(self) -> list[Distribution]:
+        return [each for each in self.installed.by_name.values() if each.site == self.place]
+
+
+class LockedProject(Pip):
+    """`uv add` or `poetry add`, which resolve the whole project and write its lock file."""
+
+    def install(self, wanted: Versions, guards: Versions) -> Command:
+        lock = self._lock
+        assert lock
+        if not lock.project and lock.tool == "uv":
+            raise NoSafeCommand(f"{lock.path} is a workspace's. Run uv add in one of its members.")
+        if lock.tool == "poetry" and active_environment() not in (None, self.place):
+            raise NoSafeCommand("Poetry would change the active environment. Deactivate that.")
+        if not shutil.which(lock.tool):
+            steps, notes = super().install(wanted, guards)
+            note = f"{lock.tool} is not on PATH, and will undo this unless {lock.path} changes too."
+            return Command(steps, [*notes, note])
+
+        arguments = [lock.tool, "add"]
+        if Path.cwd() != lock.folder:
+            arguments += ["--directory", str(lock.folder)]
+        arguments += [requirement(name, wanted[name]) for name in wanted]
+        notes = [f"This changes pyproject.toml and {lock.path.name}, so that the cure lasts."]
+        if strays := [name for name in guards if not lock.has(name) and name != lock.project]:
+            notes.append(
+                f"{lock.path.name} does not have {listing(strays, most=5)}, whose requirements "
+                f"{lock.tool} may break here, as at any sync."
+            )
+        return Command([arguments], notes)
+
+    def uninstall(self, distribution: Distribution) -> Command:
+        assert self._lock
+        if self._lock.has(distribution.name):
+            raise NoSafeCommand(
+                f"{self._lock.path.name} would bring {distribution.name} back. "
+                "Take it out of the project's requirements."
+            )
+        return super().uninstall(distribution)
+
+
+class Conda(Installer):
+    """conda, mamba or micromamba, whose solver respects all of conda's packages."""
+
+    def install(self, wanted: Versions, guards: Versions) -> Command:
+        packages = [self._package(self.installed.by_name[name]) for name in wanted]
+        arguments = _channel_options(packages)
+        for package, versions in zip(packages, wanted.values(), strict=True):
+            arguments.append(requirement(package.name, versions).replace("===", "=="))
+        return conda_install(self.place, arguments)
+
+    def reinstall(self, distribution: Distribution) -> Command:
+        package = self._package(distribution)
+        release = requirement(package.name, f"=={package.version}")
+        arguments = ["--force-reinstall", *_channel_options([package]), release]
+        return conda_install(self.place, arguments)
+
+    def exchange(self, old: Distribution, new: str) -> Command:
+        raise NoSafeCommand(f"conda installed {old.name}, and may have another name for {new}.")
+
+    def uninstall(self, distribution: Distribution) -> Command:
+        raise NoSafeCommand(f"conda installed {distribution.name}, and its packages may need it.")
+
+    def _package(self, distribution: Distribution) -> CondaPackage:
+        package = conda_package_of(distribution.dist_info / "METADATA")
+        assert package
+        return package
+
+
+def conda_install(prefix: Path, arguments: Sequence[str]) -> Command:
+    """Run conda, or the program that this machine has in its place."""
+    on_path = next(filter(shutil.which, ["conda", "mamba", "micromamba"]), None)
+    program = on_path or os.environ.get("CONDA_EXE") or os.environ.get("MAMBA_EXE") or "conda"
+    return Command([[program, "install", "--prefix", str(prefix), *arguments]])
+
+
+def installer_of(
+    project: str, beside: str, installed: Distributions, lock: Lock | None
+) -> Installer:
+    """Choose the installer for a project. One that is not installed yet goes `beside` another."""
+    interpreter = installed.interpreter
+    own = installed.by_name.get(project)
+    if own and (package := conda_package_of(own.dist_info / "METADATA")):
+        return Conda(installed, package.prefix)
+
+    model = own or installed.by_name.get(beside)
+    prefers_uv = not _has_pip(installed) or bool(model and model.installer == "uv")
+    uses_uv = prefers_uv and bool(shutil.which("uv"))
+    if model and model.site in interpreter.outside:
+        if model.site not in interpreter.given:
+            raise NoSafeCommand(
+                f"Only PYTHONPATH leads to {model.name}. To change it there, ask again with "
+                f"--path {model.site}."
+            )
+        # pip records a script as ../../bin/NAME, and uv would delete whatever lies there.
+        contents = (each for each in installed.by_name.values() if each.site == model.site)
+        if uses_uv and not any(name.startswith("../") for each in contents for name in each.files):
+            return Pip(installed, None, uses_uv=True, target=model.site)
+        return PipIntoFolder(installed, None, uses_uv=False, target=model.site)
+    if interpreter.is_externally_managed:
+        raise NoSafeCommand(
+            "This Python is externally managed, so pip and uv refuse to change it. Use the "
+            "system's package manager, or a virtual environment."
+        )
+    if lock and (lock.has(project) or lock.has(beside)):
+        return LockedProject(installed, lock, uses_uv)
+    return Pip(installed, lock, uses_uv)
+
+
+def _has_pip(installed: Distributions) -> bool:
+    return any((site.path / "pip").is_dir() for site in installed.interpreter.sites)
+
+
+def _top_level_names(distribution: Distribution) -> set[str]:
+    """Return what a distribution has directly in a folder. RECORD has scripts as `../../bin`."""
+    return {name.replace("../", "").partition("/")[0] for name in distribution.files}
+
+
+def _channel_options(packages: Collection[CondaPackage]) -> list[str]:
+    options = []
+    for channel, name in {each.channel: each.name for each in packages if each.channel}.items():
+        if "://" in channel:
+            options += ["--channel", public_url(channel, name)]
+        elif channel.replace("-", "").isalnum() and channel[0] != "-":
+            options += ["--channel", channel]
+    return options

@@ -1,0 +1,94 @@
+"""The commands that change Python packages, and the conditions under which each is safe."""
+
+from wheelfix import paths
+from wheelfix.actions import Install, Reinstall, Replace
+from wheelfix.commands import builds, constraints
+from wheelfix.commands.distributions import Distribution, Distributions, project_of
+from wheelfix.commands.installers import LockedProject, installer_of
+from wheelfix.commands.lock import lock_of
+from wheelfix.commands.model import Command, NoSafeCommand
+from wheelfix.findings import listing
+from wheelfix.package.metadata import ACCELERATOR_LABEL
+
+
+def install(action: Install, installed: Distributions) -> Command:
+    """Ask for versions that all installed packages allow, and guard their other requirements."""
+    changing = [each.project for each in action.wanted]
+    lock = lock_of(installed)
+    installer, *others = (installer_of(name, action.beside, installed, lock) for name in changing)
+    if any((type(other), other.place) != (type(installer), installer.place) for other in others):
+        raise NoSafeCommand(f"No one installer can change {listing(changing)} together.")
+    for name in changing:
+        _require_an_index(name, installed)
+
+    # The old requirements of these go with them, and `uv add` rewrites those of its project.
+    outdated = set(changing)
+    if lock and isinstance(installer, LockedProject):
+        outdated.add(lock.project)
+    wanted = {
+        each.project: constraints.narrowed(each, installed, outdated) for each in action.wanted
+    }
+    guards = constraints.guards(installed, changing, action.keeping)
+    steps, notes = installer.install(wanted, guards)
+    # A project that names its own index goes on getting the same kind of build.
+    if not (lock and any(index for (name, _), index in lock.indexes.items() if name in changing)):
+        notes = [*notes, *builds.notes_on_new_versions(installed, changing, guards)]
+    return Command(steps, notes)
+
+
+def reinstall(action: Reinstall, installed: Distributions) -> Command:
+    """Install the same version from the same place. An installer fetches it before it removes."""
+    distribution = _distribution(action.project, installed)
+    installer = installer_of(action.project, action.project, installed, lock_of(installed))
+    is_one_wheel = distribution.is_direct and distribution.direct_url().endswith(".whl")
+    if action.needs_another_build and is_one_wheel:
+        raise NoSafeCommand(
+            f"{action.project} came from a wheel that does not fit here, and a package of that "
+            "name on an index may be somebody else's. Get the right wheel from the same source."
+        )
+    return installer.reinstall(distribution)
+
+
+def replace(action: Replace, installed: Distributions) -> Command:
+    """Remove a distribution that nothing needs, once its replacement has been installed."""
+    old = _distribution(action.old, installed)
+    for name, _ in installed.required_of(old.name):
+        raise NoSafeCommand(f"{name} requires {old.name}, so that cannot be removed.")
+    _require_an_index(old.name, installed)  # or the user might not get it back
+
+    new = installed.by_name.get(action.new)
+    lost = old.files.keys() - (new.files if new else ())
+    own = [name for name in lost if not paths.folder_of(name).endswith((".libs", ".dylibs"))]
+    if not action.is_drop_in and (own or not old.files):
+        raise NoSafeCommand(f"{old.name} has files that {action.new} lacks, so it has to stay.")
+    for other in installed.by_name.values():
+        if other is not old and other.site == old.site and not lost.isdisjoint(other.files):
+            raise NoSafeCommand(f"Removing {old.name} would delete files of {other.name}.")
+
+    installer = installer_of(old.name, old.name, installed, lock_of(installed))
+    removal = installer.uninstall(old)
+    if new:
+        steps, notes = reinstall(Reinstall(new.name), installed)
+    else:
+        steps, notes = installer.exchange(old, action.new)
+    note = f"It installs {action.new} twice: to be sure of it, and after {old.name} has gone."
+    return Command([*steps, removal.steps[-1], steps[-1]], [note, *notes])
+
+
+def _distribution(project: str, installed: Distributions) -> Distribution:
+    if project not in installed.by_name:
+        raise NoSafeCommand(f"No installer put {project} here. Build it again.")
+    return installed.by_name[project]
+
+
+def _require_an_index(project: str, installed: Distributions) -> None:
+    """Refuse to get a project by its name, if that might bring a stranger's package."""
+    risk = "a package of that name on an index may be somebody else's."
+    if own := installed.by_name.get(project):
+        if own.is_direct:
+            raise NoSafeCommand(f"{project} came from a file, a folder or a URL, and {risk}")
+        if own.label and not ACCELERATOR_LABEL.fullmatch(own.label):
+            raise NoSafeCommand(f"{project} {own.version} is a local build, and {risk}")
+    for other in installed.by_name.values():
+        if any(each.url and project_of(each) == project for each in other.metadata.requirements):
+            raise NoSafeCommand(f"{other.name} requires {project} from a URL, and {risk}")
