@@ -4,7 +4,7 @@ pip and uv respect only the requirements of the projects that a command names. A
 pandas, they upgrade NumPy past the pin of any other package.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -50,45 +50,44 @@ def _shortest(versions: SpecifierSet) -> SpecifierSet:
 
 
 def guards(
-    installed: Distributions, changing: Collection[str], keeping: Iterable[str]
+    installed: Distributions, changing: Collection[str], keeping: Collection[str]
 ) -> dict[str, SpecifierSet]:
     """Return what else to name in a command, so that the installer sees every version bound.
 
-    All of it is installed already. Naming a distribution also guards all that it requires, so few
-    are needed. One whose requirements are broken already is left out, or the installer would try
-    to mend those too. The bounds that it still meets are named in its place.
+    That is each distribution which bounds another's version, since nothing tells what a new
+    version will require. One whose requirements are broken already is left out, or the installer
+    would try to mend those too. The bounds that it still meets are named in its place.
     """
     bounds = {}
     broken = set()
+    required: set[str] = set()
     for name, requirements in installed.requirements.items():
         others = [each for each in requirements if project_of(each) not in changing]
         bounds[name] = [each for each in others if each.specifier and installed.is_met(each)]
+        required.update(map(project_of, others))
         if not all(map(installed.is_met, others)):
             broken.add(name)
 
-    # The installer looks at these anyway, and has to be free to move them.
-    moving = installed.reached_from(changing)
-    reach = {name: installed.reached_from([name], changing) for name in installed.by_name}
-    sound = {name for name in reach if reach[name].isdisjoint(broken)}
-    can_be_named = (sound | moving).difference(changing)
-
-    pinned = set(keeping)
-    for name in can_be_named:
-        # What an index has under this name would be another build, or a stranger's package.
-        if installed.by_name[name].is_direct or installed.by_name[name].label:
-            pinned.add(name)
-    guarded = installed.reached_from(pinned, changing)
-    for name in sorted(sound - moving, key=lambda name: (-len(reach[name]), name)):
-        if any(bounds[each] for each in reach[name] - guarded):
-            pinned.add(name)
-            guarded |= reach[name]
+    can_be_named = installed.reached_from(changing)  # the installer looks at these anyway
+    for name in installed.by_name:
+        if installed.reached_from([name], avoiding=changing).isdisjoint(broken):
+            can_be_named.add(name)
 
     named: dict[str, SpecifierSet] = {}
-    for name in sorted(installed.by_name.keys() - sound - moving):
-        for bound in bounds[name]:
-            if (project := project_of(bound)) in can_be_named:
-                requirement(project, bound.specifier)
-                named[project] = bound.specifier & named.get(project, "")
-    for name in pinned.intersection(installed.by_name):
-        named[name] = installed.by_name[name].pin
+    for name, distribution in installed.by_name.items():
+        if name in changing:
+            continue
+        if name not in can_be_named:
+            for bound in bounds[name]:
+                if (project := project_of(bound)) in can_be_named:
+                    requirement(project, bound.specifier)
+                    named[project] = bound.specifier & named.get(project, "")
+        # What an index has under the name of a special build is another, or a stranger's package.
+        elif name in keeping or distribution.is_direct or distribution.label:
+            named[name] = distribution.pin
+        # What another package requires has to be free to move along with that.
+        elif bounds[name]:
+            named.setdefault(name, SpecifierSet())
+            if name not in required:
+                named[name] = distribution.pin
     return {name: _shortest(named[name]) for name in sorted(named)}

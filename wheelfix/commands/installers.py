@@ -55,17 +55,18 @@ class Pip(Installer):
 
     def install(self, wanted: Versions, guards: Versions) -> Command:
         # Neither installer sees what lies outside its target, and uv never sees a base Python's.
-        own_sites = [self.place] if self._target else self.installed.interpreter.site_packages
-        if self._uses_uv:
-            own_sites = own_sites[:1]
+        interpreter = self.installed.interpreter
+        own_sites = [interpreter.purelib.resolve()] if self._uses_uv else interpreter.site_packages
+        if self._target:
+            own_sites = [self.place]
         others = [name for name in guards if self.installed.by_name[name].site in own_sites]
         arguments = [requirement(name, wanted[name]) for name in wanted]
         arguments += [requirement(name, guards[name]) for name in others]
         notes = []
         if others:
             notes.append(
-                f"Only {listing(list(wanted))} is to change. The other names keep the installer "
-                "from breaking what is installed."
+                f"The cure is {listing(arguments[: len(wanted)])}. The other names are installed "
+                "already, and keep the installer from breaking their requirements."
             )
         return self._run("install", arguments, notes)
 
@@ -120,7 +121,8 @@ class PipIntoFolder(Pip):
     def install(self, wanted: Versions, guards: Versions) -> Command:
         # Only what nothing else needs is free to follow the new versions.
         unrelated = self.installed.by_name.keys() - self.installed.reached_from(wanted)
-        fixed = self.installed.reached_from([*unrelated, *guards], avoiding=wanted)
+        held = [name for name in guards if guards[name]]
+        fixed = self.installed.reached_from([*unrelated, *held], avoiding=wanted)
         arguments = [requirement(name, wanted[name]) for name in wanted]
         same = []
         for each in self._contents():

@@ -32,7 +32,8 @@ def install(action: Install, installed: Distributions) -> Command:
     steps, notes = installer.install(wanted, guards)
     # A project that names its own index goes on getting the same kind of build.
     if not (lock and any(index for (name, _), index in lock.indexes.items() if name in changing)):
-        notes = [*notes, *builds.notes_on_new_versions(installed, changing, guards)]
+        held = [name for name in guards if guards[name]]
+        notes = [*notes, *builds.notes_on_new_versions(installed, changing, held)]
     return Command(steps, notes)
 
 

@@ -147,7 +147,7 @@ class Bundling:
         wanted = [absent[project] for project in sorted(likely or absent)]
         if not wanted:
             return ""
-        return f"If a requirement has it, install that and repair again: {listing(wanted)}."
+        return f"If a requirement has it, install that and repair again: {listing(wanted)}"
 
     def _exclude_ignored(self, plan: Plan) -> Plan:
         """Exclude each library that only ignored findings ask for, and plan again."""
