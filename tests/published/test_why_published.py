@@ -65,11 +65,10 @@ def test_system_package(venv, tmp_path, glob, module, library, package):
 
 def test_pyqt_beside_the_wrong_qt(venv):
     venv.pip("install", fetch("PyQt6-6*"), fetch("PyQt6_Qt6-6.6.1*"))
-    traceback = venv.execute("from PyQt6 import QtCore", status=1).stderr
-    installer = ["uv", "pip", "install", "--python", str(venv.python)]
-    assert advised(traceback, venv) == [*installer, "pyqt6-qt6==6.6.0"]
-    venv.install(fetch("PyQt6_Qt6-6.6.0*"))
-    venv.execute("from PyQt6 import QtCore")
+    for origin in venv.site.glob("*.dist-info/direct_url.json"):
+        origin.unlink()  # users get these from an index
+    cure(venv, "from PyQt6 import QtCore", "undefined-symbol")
+    assert (venv.site / "PyQt6_Qt6-6.6.0.dist-info").exists()
 
 
 def test_mkl_umath_imports_once_it_has_an_rpath_to_the_prefix(tmp_path):

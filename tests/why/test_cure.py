@@ -11,6 +11,10 @@ from support import wheels
 from support.commands import SCRIPTS, Venv, cli, linux_only, run
 from support.toolchain import EXT, LINUX, extension, gcc
 
+from wheelfix.actions import Install, Wanted
+from wheelfix.commands import first_safe
+from wheelfix.package.interpreter import inspect
+
 pytestmark = linux_only
 
 PLATFORM = f"linux_{os.uname().machine}" if sys.platform == "linux" else ""
@@ -170,3 +174,8 @@ def test_conda_changes_its_own_packages(tmp_path, index):
     assert f"install --prefix {prefix} --force-reinstall --channel " in line
     run("/bin/sh", "-c", line, env={"MAMBA_ALWAYS_YES": "true", "CONDA_ALWAYS_YES": "true"})
     venv.execute("import markupsafe._speedups")
+
+    older = Install((Wanted("markupsafe", "<3"),), beside="pkg")
+    (step,) = first_safe([older], inspect(venv.python))[1].steps
+    run(*step, env=variables)
+    assert list(prefix.glob("conda-meta/markupsafe-2.*"))

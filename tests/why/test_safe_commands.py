@@ -386,6 +386,8 @@ def test_folder_that_uv_has_filled(with_uv, tmp_path):
     with_uv.shell(f"uv pip install --no-deps --target {layer} base==1.0 engine==1.0 pkg third")
     with_uv.variables["PYTHONPATH"] = str(layer)
     cure(with_uv, "import pkg", "--path", layer)
+    (layer / MODULE).unlink()
+    cure(with_uv, "import pkg", "--path", layer)
     assert (layer / "base-1.0.dist-info").exists()
     assert (layer / "bin/third").exists()
 

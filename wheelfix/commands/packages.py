@@ -10,6 +10,8 @@ from wheelfix.commands.model import Command, NoSafeCommand
 from wheelfix.findings import listing
 from wheelfix.package.metadata import ACCELERATOR_LABEL
 
+_STRANGER = "and a package of that name on an index may be somebody else's"
+
 
 def install(action: Install, installed: Distributions) -> Command:
     """Ask for versions that all installed packages allow, and guard their other requirements."""
@@ -18,8 +20,9 @@ def install(action: Install, installed: Distributions) -> Command:
     installer, *others = (installer_of(name, action.beside, installed, lock) for name in changing)
     if any((type(other), other.place) != (type(installer), installer.place) for other in others):
         raise NoSafeCommand(f"No one installer can change {listing(changing)} together.")
-    for name in changing:
-        _require_an_index(name, installed)
+    for project, specifier in action.wanted:
+        if origin := _other_origin(project, installed):
+            raise NoSafeCommand(f"{origin}, {_STRANGER}. Get {project}{specifier} from its source.")
 
     # The old requirements of these go with them, and `uv add` rewrites those of its project.
     outdated = set(changing)
@@ -44,8 +47,8 @@ def reinstall(action: Reinstall, installed: Distributions) -> Command:
     is_one_wheel = distribution.is_direct and distribution.direct_url().endswith(".whl")
     if action.needs_another_build and is_one_wheel:
         raise NoSafeCommand(
-            f"{action.project} came from a wheel that does not fit here, and a package of that "
-            "name on an index may be somebody else's. Get the right wheel from the same source."
+            f"{action.project} came from a wheel that does not fit here, {_STRANGER}. "
+            "Get the right wheel from the same source."
         )
     return installer.reinstall(distribution)
 
@@ -55,7 +58,8 @@ def replace(action: Replace, installed: Distributions) -> Command:
     old = _distribution(action.old, installed)
     for name, _ in installed.required_of(old.name):
         raise NoSafeCommand(f"{name} requires {old.name}, so that cannot be removed.")
-    _require_an_index(old.name, installed)  # or the user might not get it back
+    if origin := _other_origin(old.name, installed):
+        raise NoSafeCommand(f"{origin}, so it might not be had again once it is removed.")
 
     new = installed.by_name.get(action.new)
     lost = old.files.keys() - (new.files if new else ())
@@ -82,14 +86,14 @@ def _distribution(project: str, installed: Distributions) -> Distribution:
     return installed.by_name[project]
 
 
-def _require_an_index(project: str, installed: Distributions) -> None:
-    """Refuse to get a project by its name, if that might bring a stranger's package."""
-    risk = "a package of that name on an index may be somebody else's."
+def _other_origin(project: str, installed: Distributions) -> str:
+    """Say what shows that a project is not from an index, or return an empty string."""
     if own := installed.by_name.get(project):
         if own.is_direct:
-            raise NoSafeCommand(f"{project} came from a file, a folder or a URL, and {risk}")
+            return f"{project} came from a file, a folder or a URL"
         if own.label and not ACCELERATOR_LABEL.fullmatch(own.label):
-            raise NoSafeCommand(f"{project} {own.version} is a local build, and {risk}")
+            return f"{project} {own.version} is a local build"
     for other in installed.by_name.values():
         if any(each.url and project_of(each) == project for each in other.metadata.requirements):
-            raise NoSafeCommand(f"{other.name} requires {project} from a URL, and {risk}")
+            return f"{other.name} requires {project} from a URL"
+    return ""
