@@ -2,7 +2,7 @@
 
 import pytest
 from support import wheels
-from support.commands import Venv, cli, linux_only, messages, repair, run
+from support.commands import Venv, cli, linux_only, messages, repair
 from support.readers import links
 from support.siblings import sibling
 from support.toolchain import ARM_MAC, EXT, LINUX, PLAIN_LINUX, extension, library
@@ -118,25 +118,20 @@ def test_install_for_another_platform_does_not_hide_a_well_known_layout(addon, v
     assert links(wheels.members(output)[MODULE]).rpaths == ["$ORIGIN/../torch/lib"]
 
 
-def test_command_after_an_isolated_build_works(addon, engine, tmp_path):
+def test_tip_after_an_isolated_build_works(addon, engine, tmp_path):
     venv = Venv.create(tmp_path / "venv", "--clear")
     wheel = addon(requires=["engine>=1", "unrelated"])
     report = repair(wheel, bundle=True)
-    command = messages(report).rpartition("repair again: ")[2].splitlines()[0]
-    assert (report.exit_code, command) == (1, 'python -m pip install "engine>=1"')
+    wanted = messages(report).rpartition("repair again: ")[2].splitlines()[0]
+    assert (report.exit_code, wanted) == (1, "engine>=1")
 
-    path = f"{venv.path}/bin:/usr/bin:/bin"
-    index = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(engine.parent)}
-    run("sh", "-c", command, env={"PATH": path, **index})
-    assert not copies(bundled(wheel, PATH=path))
+    venv.pip("install", "--no-index", "--find-links", engine.parent, wanted)
+    assert not copies(bundled(wheel, PATH=f"{venv.path}/bin:/usr/bin:/bin"))
 
 
-def test_requirement_stays_text_in_that_command(addon, tmp_path):
+def test_requirement_in_that_tip_is_safe_to_paste(addon):
     report = repair(addon(requires=["engine===`>ran`"]), bundle=True)
-    command = messages(report).rpartition("repair again: ")[2].splitlines()[0]
-    echo = f'cd "$0" && python() {{ echo "$@"; }} && {command}'
-    assert run("sh", "-c", echo, tmp_path).stdout == "-m pip install engine\n"
-    assert not (tmp_path / "ran").exists()
+    assert messages(report).rpartition("repair again: ")[2].splitlines()[0] == "engine"
 
 
 def test_openmp_of_a_torch_that_is_gone_is_not_guessed_at(addon, tmp_path, monkeypatch):
@@ -145,4 +140,4 @@ def test_openmp_of_a_torch_that_is_gone_is_not_guessed_at(addon, tmp_path, monke
     report = repair(addon(["libc10.so", "libgomp.so.1"], ["torch==2.13.0", "numpy"]), bundle=True)
     assert report.exit_code == 1
     assert "This machine's libgomp.so.1 was not copied" in messages(report)
-    assert 'repair again: python -m pip install "torch==2.13.0"' in messages(report)
+    assert "repair again: torch==2.13.0" in messages(report)

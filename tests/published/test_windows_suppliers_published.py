@@ -36,4 +36,4 @@ def test_installed_packages_are_judged_by_their_python_and_machine(build, tmp_pa
     findings = {finding["file"]: finding for finding in report["findings"]}
     assert set(findings) == {"pkg/_old.pyd", "pkg/_cpp.pyd"}
     assert "python310.dll, but this Python" in findings["pkg/_old.pyd"]["message"]
-    assert "winget install Microsoft.VCRedist.2013.x64" in findings["pkg/_cpp.pyd"]["advice"]
+    assert "Microsoft.VCRedist.2013.x64 with winget" in findings["pkg/_cpp.pyd"]["advice"]

@@ -14,7 +14,6 @@ from wheelfix.package.interpreter import inspect
 from wheelfix.platforms.host import system_packages
 from wheelfix.platforms.linux import host
 from wheelfix.platforms.linux.loaders import GLIBC
-from wheelfix.platforms.macos.dyld import MacHost
 
 pytestmark = linux_only
 
@@ -155,14 +154,3 @@ def test_debian_has_each_package_of_the_table():
         pytest.skip("needs Debian's package lists")
     known = set(run("apt-cache", "--all-names", "pkgnames").stdout.split())
     assert set(system_packages("apt-get").values()) - known == set()
-
-
-def test_system_packages_for_names_with_and_without_a_version():
-    if not shutil.which("apt-get"):
-        pytest.skip("needs apt-get")
-    linux = host.LinuxHost(None, None, GLIBC)
-    names = ["libportaudio.so", "libGL.so.1", "libnss3.so", "libsmime3.so", "libmagic.so.99"]
-    assert linux.install_command(names)[-4:] == ("install", "libportaudio2", "libgl1", "libnss3")
-    names = ["libmagic.dylib", "libomp.dylib", "libglib-2.0.0.dylib", "libunheard.dylib"]
-    command = MacHost(None, None).install_command(names)
-    assert command == ("brew", "install", "glib", "libmagic", "libomp")
