@@ -52,7 +52,7 @@ class Fault:
     blames_no_library: bool = False  # it lacks symbols that none of its libraries resembles
     is_hidden: bool = False  # the package silently catches the failed import; `severity` sets it
     versions: tuple[str, ...] = ()  # the symbol versions that it lacks
-    command: tuple[Action, ...] = ()  # any one would cure it in an environment; the best is first
+    actions: tuple[Action, ...] = ()  # any one would cure it in an environment; the best is first
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "subjects", tuple(dict.fromkeys(self.subjects)))

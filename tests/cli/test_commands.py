@@ -29,7 +29,7 @@ def test_dry_run_shows_the_diff_and_writes_nothing(broken, tmp_path):
     before = broken.read_bytes()
     output = cli("repair", "--dry-run", "-w", tmp_path / "out", broken).stdout
     assert " except:\n" in output
-    assert "+    _warn_of_load_error()\n" in output
+    assert "+    _error = _sys.exc_info()[1]\n" in output
     assert broken.read_bytes() == before
     assert not (tmp_path / "out").exists()
 

@@ -59,7 +59,7 @@ def _system_step(results: Sequence[Result]) -> NextStep | None:
     for result in results:
         for finding in remaining(result.report.findings, "checked"):
             if finding in result.faults:
-                actions += result.faults[finding].command
+                actions += result.faults[finding].actions
     install = all_system_packages(actions)
     if install is None:
         return None

@@ -61,7 +61,7 @@ def _foreign_wheel(
         "Install it again where it runs. To install for another machine, give pip that one's "
         "--platform and --python-version.",
         subjects=modules or list(contents.binaries),
-        command=(Reinstall(metadata.name, needs_another_build=True),),
+        actions=(Reinstall(metadata.name, needs_another_build=True),),
     )
 
 
@@ -108,7 +108,7 @@ def _numpy_1_builds(
             f"It was built for NumPy 1, and cannot use NumPy {numpy}.",
             f"Upgrade {contents.metadata.name} to a build for NumPy 2, or hold numpy below 2.",
             subjects=["numpy"],
-            command=actions,
+            actions=actions,
         )
 
 
@@ -136,13 +136,13 @@ def _mismatched_requirements(
         if version is None or not requirement.specifier:
             continue
         pins = [each.version for each in requirement.specifier if each.operator == "=="]
-        command: tuple[Action, ...]
+        actions: tuple[Action, ...]
         if not requirement.specifier.contains(version, prereleases=True):
             code = Code.VERSION_CONFLICT
             message = f"It requires {project}{requirement.specifier}, and {version} is installed."
             advice = "Install a pair that was released together."
             # If something else holds the requirement where it is, this package has to move.
-            command = (
+            actions = (
                 Install((Wanted(project, str(requirement.specifier)),), name),
                 *move(_release_of(package), "!=", keeping=(project,)),
             )
@@ -159,7 +159,7 @@ def _mismatched_requirements(
             plain = [Wanted(name, f"==={own.public}")]
             if version.local:
                 plain.append(Wanted(project, f"==={version.public}"))
-            command = (Install(tuple(plain), name, keeping=() if version.local else (project,)),)
+            actions = (Install(tuple(plain), name, keeping=() if version.local else (project,)),)
         else:
             continue
         if libraries := _libraries_of(interpreter, project):
@@ -168,7 +168,7 @@ def _mismatched_requirements(
             ]
             subjects = [project, *linked]
             yield Fault(
-                code, Effect.MAY_FAIL, "", message, advice, subjects=subjects, command=command
+                code, Effect.MAY_FAIL, "", message, advice, subjects=subjects, actions=actions
             )
 
 

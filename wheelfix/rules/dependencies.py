@@ -145,11 +145,11 @@ def _absent_here(resolution: Resolution, node: Node, misses: Sequence[Binding]) 
     dependencies = listing([_described(resolution, miss) for miss in misses])
     message = f"It needs {dependencies}, which neither this environment nor this machine provides."
     filenames = [miss.filename for miss in misses]
-    advice, command = remedies.for_missing(resolution, filenames)
+    advice, actions = remedies.for_missing(resolution, filenames)
     fault = Fault(
         Code.MISSING_LIBRARY, Effect.FAILS, node.name, message, advice, subjects=filenames
     )
-    return replace(fault, command=command)
+    return replace(fault, actions=actions)
 
 
 def _described(resolution: Resolution, miss: Binding) -> str:

@@ -102,11 +102,11 @@ def _not_installed(resolution: Resolution, folder: str, bindings: Sequence[Bindi
         f"It needs {listing(names)} from {paths.display(folder)}, and this environment has no "
         "such file there."
     )
-    advice, command = remedies.for_absent_sibling(resolution, folder)
+    advice, actions = remedies.for_absent_sibling(resolution, folder)
     effect = effect_of_missing(binding.dependency for binding in bindings)
     file = bindings[0].requester.name
     fault = Fault(Code.ASSUMED_SIBLING, effect, file, message, advice, subjects=names)
-    return replace(fault, command=command)
+    return replace(fault, actions=actions)
 
 
 def _filenames(bindings: Sequence[Binding]) -> list[str]:

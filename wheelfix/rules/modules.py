@@ -52,14 +52,14 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
             tag = left_out[name.stem]
             message = f"The tag {tag} includes a Python that never imports a {suffix} file."
             advice = "Build it for the Python of the tag, or correct the tag."
-            command: tuple[Reinstall, ...] = ()
+            actions: tuple[Reinstall, ...] = ()
             if machine:
                 message = f"This Python never imports a file that ends in {suffix}."
                 advice = "Install the package again, with this Python."
-                command = (Reinstall(metadata.name, needs_another_build=True),)
+                actions = (Reinstall(metadata.name, needs_another_build=True),)
             code = Code.WRONG_SUFFIX
             fault = Fault(code, Effect.FAILS, node.name, message, advice, subjects=[suffix])
-            yield replace(fault, command=command)
+            yield replace(fault, actions=actions)
 
 
 def check_init_functions(resolution: Resolution) -> Iterator[Fault]:

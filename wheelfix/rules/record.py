@@ -103,9 +103,9 @@ def _is_imported(contents: Contents, package: Installed, name: str) -> bool:
 
 def _damaged(package: Installed, effect: Effect, names: Sequence[str], message: str) -> Fault:
     advice = "Install the same version again."
-    command = (Reinstall(package.metadata.name),)
+    actions = (Reinstall(package.metadata.name),)
     return Fault(
-        Code.DAMAGED_FILE, effect, names[0], message, advice, subjects=names, command=command
+        Code.DAMAGED_FILE, effect, names[0], message, advice, subjects=names, actions=actions
     )
 
 
@@ -130,7 +130,7 @@ def _overwritten(package: Installed, other: str, names: list[str]) -> Fault:
         f"{other} installs the same files, and has overwritten {_some(names)}.",
         advice,
         subjects=names,
-        command=tuple(actions),
+        actions=tuple(actions),
     )
 
 

@@ -225,15 +225,15 @@ def _undefined(
     """One fault for all of a binary's undefined symbols, led by the one that tells most."""
     diagnosis = _Diagnosis(resolution, scope, user, symbols)
     message, culprit = diagnosis.cause()
-    advice, command = Remedy("Link it to the library that defines them, or define them.")
+    advice, actions = Remedy("Link it to the library that defines them, or define them.")
     if culprit is not None:
-        advice, command = remedies.for_symbols(resolution, culprit.node)
+        advice, actions = remedies.for_symbols(resolution, culprit.node)
     subjects = [symbol.name or symbol.version for symbol in symbols]
     fault = Fault(
         Code.UNDEFINED_SYMBOL, _effect_in(load), user.node.name, message, advice, subjects=subjects
     )
     versions = tuple(sorted({symbol.version for symbol in symbols if symbol.version}))
-    return replace(fault, blames_no_library=culprit is None, versions=versions, command=command)
+    return replace(fault, blames_no_library=culprit is None, versions=versions, actions=actions)
 
 
 def _effect_in(load: Load) -> Effect:

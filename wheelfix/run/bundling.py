@@ -64,6 +64,8 @@ class Bundling:
         bundler.check_arguments(self._job.options.bundler_arg)
         plan = self._exclude_ignored(plan)
         plan = self._move_programs(plan)
+        if plan.external or bundler.sets_tag:
+            plan = _with_own_files_first(plan)
         if plan.external:
             plan = replace(plan, binary_edits=build_machine.sparing_build_paths(plan.binary_edits))
 
@@ -228,6 +230,19 @@ def _bundler_for(plan: Plan) -> Bundler:
             "Run without --bundle, and copy external libraries in with that platform's own tool.",
         )
     return plan.before.platform.bundler
+
+
+def _with_own_files_first(plan: Plan) -> Plan:
+    """Return the plan with the edits that keep a bundler from taking a build folder's originals."""
+    assert plan.before is not None
+    assert plan.after is not None
+    reordered = build_machine.own_files_first(plan.after)
+    if not reordered:
+        return plan
+    edits = dict(plan.binary_edits)
+    for binary_id, edit in reordered.items():
+        edits[binary_id] = edits.get(binary_id, Edit()) | edit
+    return replace(plan, binary_edits=edits, after=after_edits(plan.before, edits))
 
 
 def _with_only(plan: Plan, edits: Mapping[BinaryId, Edit]) -> Plan:

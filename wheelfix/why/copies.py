@@ -46,7 +46,7 @@ def old_copy_in_conda(evidence: Evidence) -> Cause | None:
         f"The loader picks conda's {copy.name}, which is too old to have {clues.versions[0]}.",
         f"Update conda's {package.name}.",
         subjects=[copy.name],
-        command=(CondaUpgrade(package.prefix, package.name, package.version),),
+        actions=(CondaUpgrade(package.prefix, package.name, package.version),),
     )
     return Cause.of(evidence.causes[0].project if evidence.causes else package.name, fault)
 
@@ -74,7 +74,7 @@ def copy_from_a_variable(evidence: Evidence) -> Cause | None:
             code=Code.WRONG_COPY,
             message=f"{cause.fault.message} {found.variable} puts that copy before {better}.",
             advice=f"Take {found.node.folder} out of {found.variable}, wherever that is set.",
-            command=(SetVariable(found.variable, os.pathsep.join(kept)),),
+            actions=(SetVariable(found.variable, os.pathsep.join(kept)),),
         )
         return cause._replace(fault=fault, finding=severity.finding_of(fault), next_faults=[])
     return None
@@ -121,11 +121,11 @@ def plugins_of_another_qt(evidence: Evidence) -> Cause | None:
         return None
     message = f"{project} points Qt at this plugin, which the Qt of {others[0]} cannot use."
     advice = f"Delete {_QT_VARIABLE} from os.environ after importing {project}."
-    command: tuple[Replace, ...] = ()
+    actions: tuple[Replace, ...] = ()
     if headless := _WITHOUT_QT.get(project):
         advice += f" Or use {headless}, which has no Qt of its own."
-        command = (Replace(project, headless, is_drop_in=True),)
-    fault = Fault(Code.WRONG_COPY, Effect.FAILS, taken.name, message, advice, command=command)
+        actions = (Replace(project, headless, is_drop_in=True),)
+    fault = Fault(Code.WRONG_COPY, Effect.FAILS, taken.name, message, advice, actions=actions)
     return Cause.of(project, fault)
 
 

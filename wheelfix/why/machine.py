@@ -65,9 +65,9 @@ def _requirement_not_installed(evidence: Evidence) -> Cause | None:
     for file in clues.files:
         for project in filter(required.__contains__, index.projects_with_file(file)):
             message = f"{project} requires {wanted}{required[project]}, which is not installed."
-            command = (Install((Wanted(wanted),), project),)
+            actions = (Install((Wanted(wanted),), project),)
             code = Code.MISSING_LIBRARY
-            fault = Fault(code, Effect.FAILS, file, message, subjects=[wanted], command=command)
+            fault = Fault(code, Effect.FAILS, file, message, subjects=[wanted], actions=actions)
             return Cause.of(project, fault)
     return None
 
@@ -95,7 +95,7 @@ def _library_that_python_looks_for(evidence: Evidence) -> Cause | None:
             f"It looks for the library {named[0]} with ctypes.util.find_library, and {outcome}.",
             advice,
             subjects=named,
-            command=(action,) if action else (),
+            actions=(action,) if action else (),
         )
         return Cause.of(project, fault)
     return None
@@ -158,7 +158,7 @@ def _static_tls_used_up(evidence: Evidence) -> Cause | None:
         "It needs static TLS, and the libraries that were loaded before it have used up glibc's "
         "reserve.",
         "Import this package before any other. From glibc 2.32 on, the reserve can be raised.",
-        command=(SetVariable("GLIBC_TUNABLES", ":".join(tunables)),),
+        actions=(SetVariable("GLIBC_TUNABLES", ":".join(tunables)),),
     )
     return Cause.of(next(iter(evidence.results)), fault)
 
@@ -212,9 +212,9 @@ def _too_old(
         f"{has[0]}.{has[1]}."
     )
     advice = "Update or remove that copy, which hides the system's."
-    command: tuple[SystemInstall, ...] = ()
+    actions: tuple[SystemInstall, ...] = ()
     if runtime.parent.name.lower() in ("system32", "syswow64"):
         advice = "Install the latest Visual C++ redistributable."
-        command = tuple(filter(None, [host.system_install([_CPP_RUNTIME])]))
+        actions = tuple(filter(None, [host.system_install([_CPP_RUNTIME])]))
     code, subjects = Code.OLD_RUNTIME, [_CPP_RUNTIME]
-    return Fault(code, Effect.FAILS, file, message, advice, subjects=subjects, command=command)
+    return Fault(code, Effect.FAILS, file, message, advice, subjects=subjects, actions=actions)

@@ -68,7 +68,7 @@ def _fault(answer: Answer, terminal: Terminal) -> Iterator[str]:
         yield from terminal.paragraph("loaded by:", chain, "dim", indent=2)
     yield from terminal.paragraph(f"{finding.code}:", finding.message, "error", indent=2)
     # For a system package, the command that follows is all the advice there is.
-    repeats_command = any(isinstance(each, SystemInstall) for each in first.fault.command[:1])
+    repeats_command = any(isinstance(each, SystemInstall) for each in first.fault.actions[:1])
     if finding.advice and not repeats_command:
         yield from terminal.paragraph("tip:", finding.advice, "note", indent=2)
     if first.match in _HOW_SURE and finding.file:

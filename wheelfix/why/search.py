@@ -222,12 +222,12 @@ def _actions_for(
     # A library or symbol that one of a mismatched pair lacks is only a symptom.
     for other in causes:
         if other.project == cause.project and other.fault.code in ABOUT_A_PAIR:
-            return other.fault.command
+            return other.fault.actions
     for fault in (cause.fault, *cause.next_faults):
-        if fault.command and isinstance(fault.command[0], SystemInstall):
+        if fault.actions and isinstance(fault.actions[0], SystemInstall):
             return _all_that_the_system_lacks(causes)
-        if fault.command:
-            return fault.command
+        if fault.actions:
+            return fault.actions
     if cause.fault.fix:
         there = str(python) if python else None
         return [Repair(cause.project, there, tuple(map(str, path)))]
@@ -240,6 +240,6 @@ def _all_that_the_system_lacks(causes: Sequence[Cause]) -> Sequence[Action]:
     for cause in causes:
         if cause.match is causes[0].match:
             for fault in (cause.fault, *cause.next_faults):
-                actions += fault.command
+                actions += fault.actions
     merged = all_system_packages(actions)
     return [merged] if merged else []
