@@ -186,18 +186,31 @@ def own_files_first(repaired: Resolution) -> dict[BinaryId, Edit]:
     A build path that has to stay may still hold the originals of the wheel's own libraries, and
     the bundler would copy those in a second time.
     """
-    shipped = {node.filename for node in repaired.native}
     edits = {}
-    for node, binary in repaired.binaries():
-        absolute = tuple(filter(os.path.isabs, binary.rpaths))
-        if not absolute or binary.rpaths[-len(absolute) :] == absolute:
-            continue
-        if binary.why_not_editable(may_replace_signature=repaired.options.replace_signature):
-            continue
-        folders = [each for each in absolute if is_build_path(each) and os.path.isdir(each)]
-        if any(os.path.exists(f"{folder}/{name}") for folder in folders for name in shipped):
-            edits[BinaryId(node.name, binary.arch)] = Edit(remove=absolute, add=absolute)
+    may_replace = repaired.options.replace_signature
+    for load in repaired.loads:
+        for binding in load.bindings:
+            rpath, provider = binding.rpath, binding.provider
+            if rpath is None or provider is None or provider.origin is not Origin.PACKAGE:
+                continue
+            owner = rpath.owner or load.root
+            binary = owner.binary(load.arch)
+            if binary is None or binary.why_not_editable(may_replace_signature=may_replace):
+                continue
+            if _original_comes_first(binary.rpaths, rpath.text, binding.filename):
+                absolute = tuple(filter(os.path.isabs, binary.rpaths))
+                edits[BinaryId(owner.name, binary.arch)] = Edit(remove=absolute, add=absolute)
     return edits
+
+
+def _original_comes_first(rpaths: Sequence[str], serving: str, filename: str) -> bool:
+    """Say whether a build path ahead of the rpath `serving` has the file on this machine."""
+    for rpath in rpaths:
+        if rpath == serving:
+            break
+        if is_build_path(rpath) and os.path.exists(f"{rpath}/{filename}"):
+            return True
+    return False
 
 
 def _all_but_copies(resolution: Resolution, copies: Sequence[Library]) -> list[Exclusion]:
