@@ -99,7 +99,20 @@ def _next_step(
     lacks_python = any(paths.matches_any(name, ["python3*.dll"]) for name in missing)
     if lacks_python or any(each.code != str(Code.MISSING_LIBRARY) for each in unfixable):
         return NextStep("For the cause and the remedy:", f"wheelfix explain {unfixable[0].code}")
+    if options.strict and (rpaths := _rpaths_that_stay(left)):
+        # They stay for the missing libraries, and their warnings would still fail the run.
+        flags = flags | {"keep_rpath": [*options.keep_rpath, *map(_as_pattern, rpaths)]}
     return _accept_missing("repair" if repairable else command, flags, options, unfixable)
+
+
+def _rpaths_that_stay(findings: Sequence[Finding]) -> list[str]:
+    codes = (str(Code.BUILD_PATH), str(Code.WORKING_DIRECTORY_PATH))
+    staying = (finding for finding in findings if finding.code in codes and not finding.fix)
+    return list(dict.fromkeys(rpath for finding in staying for rpath in finding.subjects))
+
+
+def _as_pattern(text: str) -> str:
+    return as_glob(glob.escape(text))
 
 
 def _accept_missing(
@@ -109,7 +122,7 @@ def _accept_missing(
     libraries = list(dict.fromkeys(name for finding in unfixable for name in finding.subjects))
     if len(libraries) <= _MOST_EXCLUDES or options.baseline:
         # A flag replaces the configuration's list, so that is repeated.
-        exclude = [*options.exclude, *(as_glob(glob.escape(name)) for name in libraries)]
+        exclude = [*options.exclude, *map(_as_pattern, libraries)]
         line = _wheelfix_command(command, flags["targets"], flags | {"exclude": exclude})
         return NextStep("If users install what is missing themselves:", line)
     kept = {name: flags[name] for name in _KEPT_FOR_A_BASELINE if name in flags}
