@@ -21,7 +21,7 @@ def rule_that_wants_both(monkeypatch):
         code, effect = Code.REQUESTED_PATH, Effect.BLOCKS_RUN
         return Fault(code, effect, change.name, "", fix=("do",), file_change=change)
 
-    def check(contents):
+    def check(contents, repaired):
         if NEW not in contents.by_name:
             yield fault(FileChange(NEW, b"x = 1\n"))
         if not contents.by_name["pkg/tool"].executable:

@@ -217,9 +217,11 @@ def test_sibling_in_another_site_packages(venv, build, tmp_path):
 
 def test_path_that_works_on_this_machine_is_kept(venv, build, tmp_path):
     (tmp_path / HOST.file("engine")).write_bytes(library(HOST, HOST.name("engine")))
-    venv.install(build(user(rpaths=["/home/gone", str(tmp_path)])))
+    rpaths = ["/home/gone", str(tmp_path)]
+    venv.install(build(user(rpaths=rpaths) | {"pkg/libidle.so": library(HOST, rpath=rpaths)}))
     assert repair_in(venv).exit_code == 0
-    assert links((venv.site / MODULE).read_bytes()).rpaths == [str(tmp_path)]
+    assert links((venv.site / "pkg/libidle.so").read_bytes()).rpaths == [str(tmp_path)]
+    assert links((venv.site / MODULE).read_bytes()).rpaths == rpaths
     assert dlopen(venv.site / MODULE).returncode == 0
 
 

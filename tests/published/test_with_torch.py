@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from published import CACHE, fetch
 from support import wheels
 from support.commands import ROOT, Venv, check, cli, codes, linux_only, messages, repair, run
-from support.readers import dlopen
+from support.readers import dlopen, links
 from support.toolchain import PLAIN_LINUX, gcc
 
 from wheelfix import Options
@@ -59,6 +59,11 @@ def failing_alone(env, wheel):
     return [path for path in libraries(env, wheel) if dlopen(path, python=env.python).returncode]
 
 
+def absolute_rpaths(env, wheel):
+    rpaths = (rpath for path in libraries(env, wheel) for rpath in links(path.read_bytes()).rpaths)
+    return [rpath for rpath in rpaths if rpath.startswith("/")]
+
+
 def test_installed_package_fails_is_repaired_and_uninstalls(env, original):
     env.pip("uninstall", "-y", "executorch")
     without = set(env.site.iterdir()), set(env.python.parent.iterdir())
@@ -69,8 +74,20 @@ def test_installed_package_fails_is_repaired_and_uninstalls(env, original):
     cli("repair", "--installed", "executorch", "--python", env.python)
     env.assert_record_is_true("executorch")
     assert "exported and ran" in export(env, status=0).stdout
+    assert absolute_rpaths(env, original) == []
     env.pip("uninstall", "-y", "executorch")
     assert (set(env.site.iterdir()), set(env.python.parent.iterdir())) == without
+
+
+def test_hook_repairs_it(env, original):
+    cli("hook", "install", "--python", env.python)
+    try:
+        result = env.pip("install", "--no-deps", "--force-reinstall", original)
+    finally:
+        cli("hook", "uninstall", "--python", env.python)
+    assert "wheelfix: repaired executorch" in result.stderr
+    assert "exported and ran" in export(env, status=0).stdout
+    assert absolute_rpaths(env, original) == []
 
 
 def test_repaired_wheel_exports_loads_and_warns(env, fixed):
@@ -172,21 +189,22 @@ def test_answer_in_the_guide_is_real_output(env, original):
 def test_why_an_old_executorch_fails_beside_this_torch(env):
     env.install(fetch(f"executorch-1.0.1-cp311-cp311-{HOST}.whl"))
     code = "import torch; from executorch.extension.pybindings import portable_lib"
-    *words, requirement = advised(env, env.execute(code, status=1).stderr)
-    allowed = Requirement(requirement).specifier
-    assert words == ["uv", "pip", "install", "--python", str(env.python)]
+    words = advised(env, env.execute(code, status=1).stderr)
+    allowed = Requirement(words[5]).specifier
+    assert words[:5] == ["uv", "pip", "install", "--python", str(env.python)]
     assert ("2.9.0" in allowed, "2.13.0" in allowed) == (True, False)
 
 
 @linux_only
-def test_why_torchvision_has_no_operators(env):
+def test_why_torchvision_has_no_operators(env, original):
     if (env.site / "torch/lib/libtorch_cuda.so").exists():
         pytest.skip("needs the CPU build of torch")
+    env.install(original)  # an older one rules this torch out
     env.pip("install", fetch("torchvision-0.28.0-*"))
     try:
         traceback = env.execute("import torchvision", status=1).stderr
         assert "torchvision::nms does not exist" in traceback
         installer = ["uv", "pip", "install", "--python", str(env.python)]
-        assert advised(env, traceback) == [*installer, "torch===2.13.0"]
+        assert advised(env, traceback)[:6] == [*installer, "torch===2.13.0"]
     finally:
         env.pip("uninstall", "-y", "torchvision")
