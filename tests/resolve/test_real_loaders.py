@@ -17,7 +17,7 @@ from wheelfix.run import session
 
 pytestmark = linux_only
 
-ONCE_FAILED = (195, 212, 523)  # seeds that found a fault, and so are always run
+ONCE_FAILED = (195, 212, 482, 523)  # seeds that found a fault, and so are always run
 FOLDERS = ["pkg", "pkg/x", "pkg/y", "pkg/x/deep"]
 
 

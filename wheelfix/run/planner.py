@@ -41,15 +41,18 @@ class Planner:
     makes a second repair change nothing.
 
     Rules only propose edits. Whether one is safe depends on all the others, so that is judged here,
-    on the finished plan. What is not safe is ruled out, and planning starts again.
+    on the finished plan. What is not safe is ruled out, and planning starts again. An rpath that
+    does harm may do none behind the others, so each edit gets a second try as the last one.
     """
 
     def __init__(self, original: Resolution) -> None:
         self._original = original
         self._why_not_editable = functools.cache(original.contents.package.why_not_editable)
         self._keeps_rpaths: dict[BinaryId, str] = {}  # with the reason
+        self._postponed: set[_Subject] = set()
         self._ruled_out: dict[_Subject, Harm] = {}
         # These belong to one attempt.
+        self._waiting: set[_Subject] = set()  # the postponed repairs, until their turn comes
         self._edits: dict[BinaryId, Edit] = {}
         self._accepted: list[Fault] = []
         self._repairs: list[Fault] = []  # those, and the ones that turned out not to help
@@ -58,7 +61,8 @@ class Planner:
 
     def run(self) -> Settled:
         """Plan every edit that repairs a fault and does no harm."""
-        while True:  # each attempt that fails rules out at least one more edit
+        while True:  # each attempt that fails postpones or rules out at least one more edit
+            self._waiting = self._postponed - self._ruled_out.keys()
             self._edits, self._accepted, self._repairs, self._tried = {}, [], [], set()
             if settled := self._attempt():
                 return settled
@@ -75,6 +79,9 @@ class Planner:
             left = self._take(self._apply_rules(current, rules.LOAD_RULES))
             left += self._take(stability.pins(self._original, current))
             if len(self._tried) > tried_before:
+                continue
+            if self._waiting:
+                self._waiting.clear()
                 continue
             if self._rule_out_removals(current, left):  # before the rules that cost more
                 return None
@@ -102,11 +109,15 @@ class Planner:
     def _rule_out_harm(self, current: Resolution, left: Sequence[Fault]) -> bool:
         """Note each repair that would break something, and say whether there was a new one."""
         comparison = Comparison(self._original, current, left)
-        harms = comparison.harms()
-        for harm in harms:
+        culprits: dict[_Subject, Harm] = {}
+        for harm in comparison.harms():
             for fault in comparison.culprits(harm, self._repairs):
-                self._ruled_out.setdefault(_subject(fault), harm)
-        return bool(harms)
+                culprits.setdefault(_subject(fault), harm)
+        for subject, harm in culprits.items():
+            if subject in self._postponed:
+                self._ruled_out[subject] = harm
+            self._postponed.add(subject)
+        return bool(culprits)
 
     def _conflicts(self) -> Iterator[Fault]:
         """Yield a fault for each repair that was ruled out for moving a dependency."""
@@ -164,6 +175,8 @@ class Planner:
     def _without_what_is_ruled_out(self, fault: Fault) -> Fault:
         if fault.edit is None:
             return fault
+        if _subject(fault) in self._waiting:
+            return fault.left_alone("")
         if harm := self._ruled_out.get(_subject(fault)):
             fault = fault.left_alone(f"It was left alone, because {harm.reason}.")
             return replace(fault, effect=Effect.MAY_FAIL) if harm.is_template else fault
