@@ -5,7 +5,6 @@ whether it is safe, and which programs carry it out.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +16,7 @@ class Wanted(NamedTuple):
     specifier: str = ""
 
 
-@dataclass(frozen=True)
-class Install:
+class Install(NamedTuple):
     """Install projects, or other versions of them."""
 
     wanted: tuple[Wanted, ...]
@@ -26,16 +24,14 @@ class Install:
     keeping: tuple[str, ...] = ()  # the projects that have to stay at their versions
 
 
-@dataclass(frozen=True)
-class Reinstall:
+class Reinstall(NamedTuple):
     """Install the same version of a project again."""
 
     project: str
     needs_another_build: bool = False  # the wheel that it came from is of no use here
 
 
-@dataclass(frozen=True)
-class Replace:
+class Replace(NamedTuple):
     """Remove a project, and install another that has the same files."""
 
     old: str
@@ -43,8 +39,7 @@ class Replace:
     is_drop_in: bool = False  # `new` is known to stand in for `old`, at the same version
 
 
-@dataclass(frozen=True)
-class CondaUpgrade:
+class CondaUpgrade(NamedTuple):
     """Upgrade a conda package that is no Python distribution, such as libstdcxx."""
 
     prefix: Path
@@ -52,16 +47,14 @@ class CondaUpgrade:
     version: str  # which is too old
 
 
-@dataclass(frozen=True)
-class SetVariable:
+class SetVariable(NamedTuple):
     """Set an environment variable in the user's shell. An empty value unsets it."""
 
     name: str
     value: str
 
 
-@dataclass(frozen=True)
-class SystemInstall:
+class SystemInstall(NamedTuple):
     """Install packages of the operating system."""
 
     manager: str  # apt-get, dnf, apk, brew or winget
@@ -69,8 +62,7 @@ class SystemInstall:
     then: SetVariable | None = None  # without which Python would still not find them
 
 
-@dataclass(frozen=True)
-class Repair:
+class Repair(NamedTuple):
     """Let wheelfix repair an installed project."""
 
     project: str

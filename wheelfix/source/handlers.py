@@ -36,6 +36,7 @@ class Handlers:
     def __init__(self, module: Module, loads: Collection[ast.AST]) -> None:
         self._module = module
         self._loads = loads
+        self._handlers: dict[tuple[ast.AST, ast.ExceptHandler], Handler | None] = {}
         self._called_by: dict[ast.AST, list[ast.AST]] = {}
         self._code: dict[str, list[ast.AST]] = {}  # of each function
 
@@ -49,7 +50,9 @@ class Handlers:
             elif isinstance(parent, ast.Try) and child in parent.body:
                 clause = next((each for each in parent.handlers if _catches(each, errors)), None)
                 if clause and not _passes_error_on(clause):
-                    return self._handler(node, parent, clause)
+                    if (node, clause) not in self._handlers:
+                        self._handlers[node, clause] = self._handler(node, parent, clause)
+                    return self._handlers[node, clause]
         return None
 
     def probing_loop(self, node: ast.AST, handler: Handler | None) -> ast.For | None:
@@ -134,6 +137,8 @@ class Handlers:
         return False
 
     def _is_checked_later(self, statement: ast.Try) -> bool:
+        if not self._last_checks:
+            return False
         block = self._module.parents[statement]
         for node in run_by(statement):
             is_noted = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)

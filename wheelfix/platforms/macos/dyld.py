@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 from wheelfix import paths
 from wheelfix.actions import Action, SetVariable, SystemInstall
@@ -112,4 +111,4 @@ class MacHost(Host):
         variable = SetVariable(_FALLBACK_VARIABLE, ":".join([*searched, folder]))
         if os.path.exists(os.path.join(folder, f"lib{stem}.dylib")):
             return variable
-        return replace(install, then=variable) if install else None
+        return install._replace(then=variable) if install else None
