@@ -2,12 +2,12 @@
 
 import difflib
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 from wheelfix.errors import UsageError
 from wheelfix.report import output
+from wheelfix.toml import read_toml
 
 _LIST = "a list of strings"
 _BOOLEAN = "true or false"
@@ -57,12 +57,8 @@ def load(explicit: str | None) -> dict[str, Any]:
 
 
 def _read_table(path: Path) -> dict[str, Any] | None:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
-        tool = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+        tool = read_toml(path).get("tool", {})
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -6,16 +6,15 @@
 import base64
 import hashlib
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from wheelfix.commands.distributions import Distribution, Distributions
 from wheelfix.commands.model import NoSafeCommand, public_url
+from wheelfix.toml import read_toml
 
 _DEFAULT_INDEX = "https://pypi.org/simple"
 
@@ -98,20 +97,12 @@ def active_environment() -> Path | None:
 
 
 def _read(tool: str, folder: Path) -> Lock:
-    settings = _read_toml(folder / "pyproject.toml")
+    settings = read_toml(folder / "pyproject.toml")
     project = settings.get("project") or settings.get("tool", {}).get("poetry", {})
     indexes: dict[tuple[str, str], str] = {}
-    for package in _read_toml(folder / f"{tool}.lock").get("package", ()):
+    for package in read_toml(folder / f"{tool}.lock").get("package", ()):
         source = package.get("source", {})
         index = source["url"] if source.get("type") == "legacy" else source.get("registry", "")
         release = canonicalize_name(package["name"]), package.get("version", "")
         indexes[release] = "" if index.rstrip("/") == _DEFAULT_INDEX else index
     return Lock(tool, folder, canonicalize_name(project.get("name", "")), indexes)
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    return tomllib.loads(path.read_text(encoding="utf-8-sig"))
