@@ -120,6 +120,10 @@ class Distributions:
                         found[name] += [new for new in added if new not in known]
         return found
 
+    def in_site(self, site: Path) -> list[Distribution]:
+        """List those that are installed in one folder."""
+        return [each for each in self.by_name.values() if each.site == site]
+
     def required_of(self, project: str) -> Iterator[tuple[str, SpecifierSet]]:
         """Yield each other distribution that requires a project, and the versions it allows."""
         for name, requirements in self.requirements.items():

@@ -125,7 +125,7 @@ class PipIntoFolder(Pip):
         fixed = self.installed.reached_from([*unrelated, *held], avoiding=wanted)
         arguments = [requirement(name, wanted[name]) for name in wanted]
         same = []
-        for each in self._contents():
+        for each in self.installed.in_site(self.place):
             if each.name in fixed:
                 same.append(each)
             elif each.name not in wanted:
@@ -138,16 +138,13 @@ class PipIntoFolder(Pip):
         same = [distribution]
         for each in same:
             tops = _top_level_names(each)
-            for other in self._contents():
+            for other in self.installed.in_site(self.place):
                 if other not in same and not tops.isdisjoint(_top_level_names(other)):
                     same.append(other)
         return self._fetch_again(same, ["--upgrade", "--no-deps"])
 
     def uninstall(self, distribution: Distribution) -> Command:
         raise NoSafeCommand(f"pip cannot remove {distribution.name} from {self.place}.")
-
-    def _contents(self) -> list[Distribution]:
-        return [each for each in self.installed.by_name.values() if each.site == self.place]
 
 
 class LockedProject(Pip):
@@ -241,7 +238,7 @@ def installer_of(
                 f"--path {model.site}."
             )
         # pip records a script as ../../bin/NAME, and uv would delete whatever lies there.
-        contents = (each for each in installed.by_name.values() if each.site == model.site)
+        contents = installed.in_site(model.site)
         if uses_uv and not any(name.startswith("../") for each in contents for name in each.files):
             return Pip(installed, None, uses_uv=True, target=model.site)
         return PipIntoFolder(installed, None, uses_uv=False, target=model.site)

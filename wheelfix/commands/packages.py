@@ -66,8 +66,8 @@ def replace(action: Replace, installed: Distributions) -> Command:
     own = [name for name in lost if not paths.folder_of(name).endswith((".libs", ".dylibs"))]
     if not action.is_drop_in and (own or not old.files):
         raise NoSafeCommand(f"{old.name} has files that {action.new} lacks, so it has to stay.")
-    for other in installed.by_name.values():
-        if other is not old and other.site == old.site and not lost.isdisjoint(other.files):
+    for other in installed.in_site(old.site):
+        if other is not old and not lost.isdisjoint(other.files):
             raise NoSafeCommand(f"Removing {old.name} would delete files of {other.name}.")
 
     installer = installer_of(old.name, old.name, installed, lock_of(installed))
