@@ -143,7 +143,7 @@ class Linux(Platform):
         if binary.kind is not Kind.EXECUTABLE and libraries.is_in_every_python(dependency.name):
             return True
         if not self._names_libc:
-            return libraries.is_c_library(dependency.name)
+            return libraries.is_part_of_libc(dependency.name)
         if self.loader is MUSL:
             return True
         versions = []

@@ -42,7 +42,7 @@ def is_in_every_python(name: str) -> bool:
     return bool(_IN_EVERY_PYTHON.fullmatch(name) or _LOADERS.fullmatch(name))
 
 
-def is_c_library(name: str) -> bool:
+def is_part_of_libc(name: str) -> bool:
     """Say whether it is any part of the C library."""
     return is_in_every_python(name) or bool(_REST_OF_C_LIBRARY.fullmatch(name))
 
@@ -61,7 +61,7 @@ def may_define(symbol: str, c_library: str, libraries: Collection[str]) -> bool:
             could = runtimes.is_pythons(symbol)
         elif name.startswith("libmvec"):
             could = symbol.startswith("_ZGV")
-        elif is_c_library(name):
+        elif is_part_of_libc(name):
             could = False
         else:
             could = not runtimes.is_cxx(symbol)  # the others are all C libraries
