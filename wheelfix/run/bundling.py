@@ -16,7 +16,7 @@ from pathlib import Path
 
 from wheelfix import bundle, paths, severity
 from wheelfix.binary.model import BinaryId, Edit
-from wheelfix.blob import MemoryBlob
+from wheelfix.blob import Blob, MemoryBlob
 from wheelfix.bundle import build_machine, guesses, output, programs
 from wheelfix.bundle.build_machine import Externals
 from wheelfix.environment.index import BuildMachineIndex
@@ -30,10 +30,9 @@ from wheelfix.platforms.bundler import Bundler
 from wheelfix.resolve import siblings
 from wheelfix.resolve.resolver import after_edits
 from wheelfix.run import ignores
-from wheelfix.run.apply import apply
+from wheelfix.run.commit import write_copy_with_programs, write_repaired_copy
 from wheelfix.run.job import Job
 from wheelfix.run.plan import Plan, in_report_order
-from wheelfix.run.verify import verify_files
 
 
 class Bundling:
@@ -179,13 +178,12 @@ class Bundling:
             return plan
         wheel = self._wheel
         destination = self._scratch / "moved" / wheel.path.name
-        with wheel.draft(self._job.workers.pieces, destination) as draft:
-            for move in moves:
-                program = wheel.open(plan.contents.by_name[move.old_name])
-                draft.write(move.new_name, program, make_executable=True)
-                draft.write(move.old_name, MemoryBlob(move.launcher), make_executable=True)
-            path = draft.stage(()).commit()
-        plan = self._analyse(self._job, self._open(path))
+        files: dict[str, Blob] = {}
+        for move in moves:
+            files[move.new_name] = wheel.open(plan.contents.by_name[move.old_name])
+            files[move.old_name] = MemoryBlob(move.launcher)
+        write_copy_with_programs(wheel, files, destination, self._job.workers)
+        plan = self._analyse(self._job, self._open(destination))
         moved = [severity.finding_of(move.fault) for move in moves]
         return replace(plan, findings=in_report_order([*moved, *plan.findings]))
 
@@ -210,12 +208,11 @@ class Bundling:
 
     def _write(self, plan: Plan, folder: str) -> tuple[WritableWheel, Contents]:
         """Carry out a plan in the scratch folder, and check what was written."""
-        wheel, workers = plan.contents.package, self._job.workers
+        wheel = plan.contents.package
         assert isinstance(wheel, WritableWheel)
-        with wheel.draft(workers.pieces, self._scratch / folder / wheel.path.name) as draft:
-            applied = apply(plan, draft, workers)
-            contents = verify_files(applied, plan, workers)
-            written = self._open(applied.staged.commit())
+        destination = self._scratch / folder / wheel.path.name
+        contents = write_repaired_copy(plan, destination, self._job.workers)
+        written = self._open(destination)
         return written, replace(contents, package=written)
 
     def _open(self, path: Path) -> WritableWheel:

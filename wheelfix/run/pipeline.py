@@ -1,6 +1,5 @@
 """One package from start to end: open it, then read, resolve, plan, apply, verify and commit."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +13,12 @@ from wheelfix.package.base import Package, WritablePackage
 from wheelfix.package.repack import WritableWheel
 from wheelfix.package.wheel import Wheel
 from wheelfix.platforms import platform_of
-from wheelfix.report.model import LoadTest, Outcome, Report, Result
+from wheelfix.report.model import Outcome, Report, Result
 from wheelfix.resolve.resolver import resolve
-from wheelfix.run.apply import apply
+from wheelfix.run.commit import carry_out, run_load_test
 from wheelfix.run.job import Job
-from wheelfix.run.plan import Plan, assumed_by_repairs, make_plan
+from wheelfix.run.plan import Plan, make_plan
 from wheelfix.run.read import read
-from wheelfix.run.verify import verify
 
 _OPEN_ELSEWHERE = (5, 32, 33)  # Windows denies access, or says that the file is in use or locked
 
@@ -138,7 +136,7 @@ def _repair(job: Job, package: WritablePackage) -> Report:
             if report := _reason_to_stop(job, plan):
                 return report
             if plan.has_changes or not package.is_in_place:
-                return _carry_out(job, package, plan)
+                return carry_out(job, package, plan)
             if job.leaves_errors(plan):
                 return _report_as_it_is(job, "refused", plan)
             return _report_as_it_is(job, "unchanged", plan)
@@ -162,29 +160,6 @@ def _analyse(job: Job, package: Package) -> Plan:
     return make_plan(contents, resolution, job.options, is_about_import=job.is_about_import)
 
 
-def _carry_out(job: Job, package: WritablePackage, plan: Plan) -> Report:
-    """Apply, verify and commit. Until the commit, nothing lies where it would be used."""
-    with package.draft(job.workers.pieces) as draft:
-        job.reach("applying")
-        applied = apply(plan, draft, job.workers)
-
-        job.reach("verifying")
-        verified = verify(applied, plan, job.workers)
-        load_test, remarks = _load_test(job, verified)
-        if job.has_errors(plan, remarks):
-            return job.report("refused", plan, remarks=remarks, load_test=load_test)
-
-        job.reach("committing")
-        output = applied.staged.commit()
-
-    findings = [replace(finding, fixed=bool(finding.fix)) for finding in plan.findings]
-    # What was assumed about a fault is moot once that is fixed, but not what its repair assumed.
-    assumptions = [*verified.assumptions, *assumed_by_repairs(plan.faults.values())]
-    done = replace(plan, findings=findings, assumptions=assumptions)
-    outcome: Outcome = "repaired" if plan.has_changes else "unchanged"
-    return job.report(outcome, done, remarks=remarks, output=output, load_test=load_test)
-
-
 def _reason_to_stop(job: Job, plan: Plan) -> Report | None:
     """Return the report, if the plan is not to be carried out."""
     # A wheel is all or nothing. What is already installed is better off with every fix.
@@ -198,7 +173,7 @@ def _reason_to_stop(job: Job, plan: Plan) -> Report | None:
 
 
 def _report_as_it_is(job: Job, outcome: Outcome, plan: Plan) -> Report:
-    load_test, remarks = _load_test(job, plan)
+    load_test, remarks = run_load_test(job, plan)
     return job.report(outcome, plan, remarks=remarks, load_test=load_test)
 
 
@@ -211,14 +186,6 @@ def _report_as_skipped(job: Job, reason: str) -> Report:
         findings=(severity.finding_of(fault),),
         assumptions=(Assumption(kind="not-analysed", file="", message=message),),
     )
-
-
-def _load_test(job: Job, plan: Plan) -> tuple[LoadTest | None, Sequence[Finding]]:
-    if job.load_tester is None:
-        return None, []
-    job.reach("load-testing")
-    outcome, faults = job.load_tester.run(plan.contents, plan.before)
-    return outcome, list(map(severity.finding_of, faults))
 
 
 def _failure(error: RepairError | OSError) -> Finding:

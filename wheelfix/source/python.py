@@ -107,6 +107,21 @@ class PackagePython(Reader):
         return startup or ()
 
 
+def find_library_arguments(path: str, source: bytes) -> list[str]:
+    """Return the names that a source file gives to `ctypes.util.find_library`."""
+    python = PackagePython.of([path], lambda _: source, ())
+    module = python.files.parse(path)
+    if module is None:
+        return []
+    names = []
+    for call in module.parents:
+        if isinstance(call, ast.Call) and call.args and "find_library" in last_name(call.func):
+            for value in python.evaluator.value_of(Frame(module, {}), call.args[0]):
+                if isinstance(value, str):
+                    names.append(value)
+    return list(dict.fromkeys(names))
+
+
 def _system(tags: Collection[Tag]) -> str:
     for word, system in _SYSTEMS.items():
         if tags and all(word in tag.platform for tag in tags):

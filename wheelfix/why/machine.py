@@ -1,6 +1,5 @@
 """Causes that only an error message reveals. Those here are things that this machine lacks."""
 
-import ast
 import ctypes.util
 import os
 import re
@@ -15,9 +14,7 @@ from wheelfix.actions import Install, SetVariable, SystemInstall, Wanted
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.platforms.host import Host
-from wheelfix.source.flow import Frame
-from wheelfix.source.python import PackagePython
-from wheelfix.source.syntax import last_name
+from wheelfix.source.python import find_library_arguments
 from wheelfix.why import copies
 from wheelfix.why.causes import Cause, Evidence, Match, is_named
 
@@ -119,18 +116,8 @@ def _searched_libraries(file: str, source: bytes) -> list[str]:
     """Return the names that a source file gives to `find_library`."""
     if b"find_library" not in source:
         return []
-    path = paths.join(paths.SITE, file)
-    python = PackagePython.of([path], lambda _: source, ())
-    module = python.files.parse(path)
-    if module is None:
-        return []
-    stems = []
-    for call in module.parents:
-        if isinstance(call, ast.Call) and call.args and "find_library" in last_name(call.func):
-            for value in python.evaluator.value_of(Frame(module, {}), call.args[0]):
-                if isinstance(value, str) and _LIBRARY_STEM.fullmatch(value):
-                    stems.append(value)
-    return list(dict.fromkeys(stems))
+    names = find_library_arguments(paths.join(paths.SITE, file), source)
+    return list(filter(_LIBRARY_STEM.fullmatch, names))
 
 
 def _is_word_in(error: str, stem: str) -> bool:
