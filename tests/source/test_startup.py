@@ -7,8 +7,9 @@ from packaging.tags import Tag
 
 from wheelfix import paths
 from wheelfix.source.calls import Action
+from wheelfix.source.files import SourceFiles
+from wheelfix.source.patterns import Anchor
 from wheelfix.source.python import PackagePython
-from wheelfix.source.values import GAP, OUTSIDE
 
 MODULE = f"{paths.SITE}/pkg/sub/_ext.pyd"
 BINARIES = ["pkg/sub/_ext.pyd", "pkg/lib/a.dll", "pkg/lib/b.dll", "pkg.libs/c.dll"]
@@ -19,7 +20,9 @@ def python(sources):
     content = {f"{paths.SITE}/{name}": b"" for name in BINARIES}
     for name, source in sources.items():
         content[f"{paths.SITE}/{name}"] = source if isinstance(source, bytes) else source.encode()
-    return PackagePython.of(content, content.__getitem__, [Tag("cp311", "none", "win_amd64")])
+    return PackagePython(
+        SourceFiles(content, content.__getitem__), [Tag("cp311", "none", "win_amd64")]
+    )
 
 
 def package(source, **others):
@@ -34,7 +37,7 @@ def before_the_module(reader, action):
 
 def shown(facts):
     """Each fact's path, with a question mark if it may not happen."""
-    return [paths.display(fact.path) + ("" if fact.always else "?") for fact in facts]
+    return [paths.display(fact.target) + ("" if fact.always else "?") for fact in facts]
 
 
 PATCH = """
@@ -58,12 +61,12 @@ ADD = "os.add_dll_directory(here)"
     ("source", "folders"),
     [
         (PATCH, ["pkg.libs"]),
-        (LOOP, ["pkg/lib", "<prefix>/Library/bin?"]),
+        (LOOP, ["pkg/lib", "<prefix>/Library/bin"]),
         ("os.add_dll_directory(str(Path(__file__).resolve().parents[1] / 'x'))", ["x"]),
-        ("from .helper import add\nadd('lib')", ["pkg/lib"]),
+        ("from .helper import add\nadd('lib')", ["pkg/*?"]),
         ("from .sub.deep import *\nos.add_dll_directory(os.path.dirname(__file__))", ["pkg"]),
         ("import torch\nos.add_dll_directory(f'{torch.__path__[0]}/lib')", ["torch/lib"]),
-        (f"class Loader:\n    def go(self):\n        {ADD}\nLoader().go()", ["pkg"]),
+        (f"class Loader:\n    def go(self):\n        {ADD}\nLoader().go()", ["pkg?"]),
         (
             f"if sys.version_info >= (3, 8) and hasattr(os, 'add_dll_directory'):\n    {ADD}",
             ["pkg"],
@@ -92,11 +95,8 @@ def test_directories(source, folders):
         f"@contextmanager\ndef added():\n    with {ADD}:\n        yield\nwith added():\n    pass",
     ],
 )
-def test_directory_that_is_removed_again(source):
-    (removal,) = before_the_module(package(source), Action.REMOVE_DIRECTORY)
-    assert paths.display(removal.path) == "pkg"
-    inside = package(source.replace("pass", "from .sub import _ext"))
-    assert ("pass" in source) != bool(before_the_module(inside, Action.REMOVE_DIRECTORY))
+def test_directory_that_may_be_removed_again_is_not_certain(source):
+    assert shown(before_the_module(package(source), Action.ADD_DIRECTORY)) == ["pkg?"]
 
 
 def test_pth_file_and_the_module_that_it_imports():
@@ -119,18 +119,18 @@ def test_preloads(source):
 
 
 @pytest.mark.parametrize(
-    ("argument", "target"),
+    ("argument", "anchor", "target"),
     [
-        ("os.environ['HOME']", OUTSIDE),
-        ("os.path.join(os.getenv('HOME'), 'bin')", f"{OUTSIDE}/bin"),
-        ("os.path.join(here, os.environ['KIND'])", f"/pkg/{OUTSIDE}"),
-        ("os.path.join(here, open('name').read())", f"/pkg/{GAP}"),
-        ("other.folder()", GAP),
+        ("os.environ['HOME']", Anchor.USER, "*"),
+        ("os.path.join(os.getenv('HOME'), 'bin')", Anchor.USER, "*/bin"),
+        ("os.path.join(here, os.environ['KIND'])", Anchor.PREFIX, "/pkg/*"),
+        ("os.path.join(here, open('name').read())", Anchor.PREFIX, "/pkg/*"),
+        ("other.folder()", Anchor.UNKNOWN, "*"),
     ],
 )
-def test_path_keeps_its_origin(argument, target):
+def test_path_keeps_its_origin(argument, anchor, target):
     (fact,) = package(f"os.add_dll_directory({argument})").find(Action.ADD_DIRECTORY)
-    assert fact.target.rpartition(paths.SITE)[2] == target
+    assert (fact.anchor, fact.target.removeprefix(paths.SITE)) == (anchor, target)
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from wheelfix.source.files import Parsed
     from wheelfix.source.python import PackagePython
 
-_LARGEST_SOURCE = 1 << 20
+# Parsing takes up to 200 times a file's size in memory. The largest one seen has 3.9 MB.
+LARGEST_SOURCE = 5 << 20
 
 
 def is_source(file: File) -> bool:
-    """Say whether a file is Python that is small enough to be searched for handlers."""
-    return file.name.endswith(".py") and file.size <= _LARGEST_SOURCE
+    """Say whether a file is Python that is small enough to be read."""
+    return file.name.endswith(".py") and file.size <= LARGEST_SOURCE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,8 +103,15 @@ class Contents:
         return frozenset(rpaths)
 
     @cached_property
+    def too_large(self) -> Sequence[File]:
+        """The source files that are never read."""
+        large = (file for file in self.files if file.size > LARGEST_SOURCE)
+        return [file for file in large if file.name.endswith((".py", ".pyc"))]
+
+    @cached_property
     def python(self) -> "PackagePython":
         """The package's Python, of which nothing is read until a question is asked."""
+        from wheelfix.source.files import SourceFiles
         from wheelfix.source.python import PackagePython
 
         by_path = {file.path: file for file in self.files}
@@ -116,7 +124,8 @@ class Contents:
             content = package.open(by_path[path])
             return content.read(0, content.size)
 
-        return PackagePython.of(by_path, read, self.metadata.tags, self.parsed)
+        too_large = {file.path for file in self.too_large}
+        return PackagePython(SourceFiles(by_path, read, too_large, self.parsed), self.metadata.tags)
 
     def each_binary(self) -> Iterator[tuple[File, Binary]]:
         """Every binary, with its file."""

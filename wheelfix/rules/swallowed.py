@@ -30,8 +30,9 @@ def check(contents: Contents, repaired: Resolution | None) -> Iterator[Fault]:
         return
     may_fail = functools.cache(functools.partial(_is_expected_to_fail, contents, repaired))
     for file in _may_have_one(contents):
+        reader = contents.python.reader(file.path)
         hidden = {}
-        for clause, loads in contents.python.silenced_loads(file.path).items():
+        for clause, loads in reader.silenced_loads().items() if reader else ():
             # The added code cannot tell the loads of one `try` apart, so all have to be ours.
             libraries = _libraries_of(loads, shipped)
             if libraries and not any(map(may_fail, libraries)):

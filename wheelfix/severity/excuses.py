@@ -14,7 +14,7 @@ from wheelfix.resolve.scope import Scope
 from wheelfix.severity.usage import Usage
 from wheelfix.source.calls import Action
 from wheelfix.source.facts import Fact
-from wheelfix.source.values import PREFIX
+from wheelfix.source.patterns import Anchor
 
 _NOT_FOUND = (
     Code.UNREACHABLE_LIBRARY,
@@ -84,7 +84,7 @@ class Excuses:
 
     def _made_executable(self, path: str) -> Excuse | None:
         for fact in self._python.find(Action.CHMOD, near=path):
-            if fact.target.startswith(PREFIX) and fact.may_mean(path):
+            if fact.anchor is Anchor.PREFIX and fact.may_mean(path):
                 return Excuse(f"The package may call chmod on it ({fact.place}).", _MAY_CHMOD)
         return None
 

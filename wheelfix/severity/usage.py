@@ -13,7 +13,7 @@ from wheelfix.resolve.layouts import HARDWARE_PLUGINS
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.source.calls import Action
 from wheelfix.source.facts import Fact
-from wheelfix.source.values import PREFIX
+from wheelfix.source.patterns import Anchor
 
 _FOLDERS_OF_COMMANDS = ("bin", "sbin", "libexec", "scripts")
 _TEST_OR_EXAMPLE = re.compile(r"test|example|sample|demo|bench", re.IGNORECASE)
@@ -108,7 +108,7 @@ class Usage:
         if self.is_program(path):
             if not _TEST_OR_EXAMPLE.search(_below_package(path)):
                 runs = python.find(Action.RUN, near=path)
-                yield from (f for f in runs if f.target.startswith(PREFIX) and f.may_mean(path))
+                yield from (f for f in runs if f.anchor is Anchor.PREFIX and f.may_mean(path))
         elif not self.is_module(path):
             yield from (fact for fact in python.find(Action.LOAD, near=path) if fact.may_mean(path))
         else:
@@ -165,7 +165,7 @@ class Usage:
             return False
         working = [each for each in self._binaries if each not in self._broken]
         for use in self.uses(path):
-            tried = [use._replace(target=target) for target in use.alternatives]
+            tried = [use._replace(pattern=pattern) for pattern in use.alternatives]
             pairs = itertools.product([fact for fact in tried if not fact.is_open_ended], working)
             if not any(self._python.loads(fact, other) for fact, other in pairs):
                 return False

@@ -10,12 +10,11 @@ class Action(Enum):
     IMPORT = auto()  # a dotted name
     LOAD = auto()  # a library, as ctypes does
     ADD_DIRECTORY = auto()  # to the search for DLLs
-    REMOVE_DIRECTORY = auto()  # from it. Only start-up has these
     SET_DLOPEN_FLAGS = auto()  # for later imports. It has no target
     RUN = auto()  # a program
     CHMOD = auto()
     MENTION = auto()  # a string, which may reach code that is not Python
-    UNREAD = auto()  # the file, or the rest of start-up, could not be read
+    UNREAD = auto()  # a statement, a file or the rest of start-up could not be read
 
 
 LIBRARY_LOADERS = ("cdll", "oledll", "pydll", "windll")

@@ -3,11 +3,13 @@
 import bisect
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from wheelfix import paths
-from wheelfix.source.syntax import Module, parse
+from wheelfix.source.module import Module
+from wheelfix.source.parsing import parse_readable
 from wheelfix.workers import check_stop
 
 _IMPORTABLE = re.compile(r"(\w+)(\.pyc?|(\.[\w-]+)*\.(so|pyd))")
@@ -20,13 +22,18 @@ class SourceFiles:
     """The files of one package. Nothing is read or parsed until it is asked for."""
 
     def __init__(
-        self, install_paths: Iterable[str], read: Callable[[str], bytes], parsed: Parsed
+        self,
+        install_paths: Iterable[str],
+        read: Callable[[str], bytes],
+        too_large: Collection[str] = (),
+        parsed: Parsed | None = None,
     ) -> None:
         """`parsed` may be shared with another version of the package, and is added to."""
         self.paths = frozenset(install_paths)
         self._read = read
         self._sources: dict[str, bytes] = {}
-        self._parsed = parsed
+        self._too_large = too_large
+        self._parsed = {} if parsed is None else parsed
         self._with_word: dict[str, list[str]] = {}
         self._nearest_first: dict[str, list[str]] = {}  # by folder
         self._modules: dict[str, dict[str, str]] = {}  # by last name, and then by dotted name
@@ -38,7 +45,7 @@ class SourceFiles:
         def read(path: str) -> bytes:
             return sources[path] if path in sources else self.read(path)
 
-        return SourceFiles([*self.paths, *sources], read, self._parsed)
+        return SourceFiles([*self.paths, *sources], read, self._too_large, self._parsed)
 
     def read(self, path: str) -> bytes:
         """The content of a file, which is empty if the package lacks it."""
@@ -47,12 +54,14 @@ class SourceFiles:
         return self._sources[path]
 
     def parse(self, path: str) -> Module | None:
-        """The parsed file, or None if this interpreter cannot parse it."""
+        """The parsed file, or None if it is too large or none of it can be parsed."""
         check_stop()
+        if path in self._too_large:
+            return None
         source = self.read(path)
         if (path, source) not in self._parsed:
-            tree = parse(_code_of_pth(source) if path.endswith(".pth") else source)
-            self._parsed[path, source] = Module(path, tree) if tree else None
+            readable = parse_readable(_code_of_pth(source) if path.endswith(".pth") else source)
+            self._parsed[path, source] = readable and Module(path, self._package_of(path), readable)
         return self._parsed[path, source]
 
     @cached_property
@@ -60,12 +69,21 @@ class SourceFiles:
         """Every folder that has a file in or below it."""
         return paths.with_ancestors({paths.folder_of(path) for path in self.paths})
 
-    def starting_with(self, start: str) -> Iterator[str]:
-        """The files and folders whose path starts so, in order."""
-        for index in range(bisect.bisect_left(self._in_order, start), len(self._in_order)):
-            if not self._in_order[index].startswith(start):
+    def has(self, path: str) -> bool:
+        """Whether the package has this file or folder."""
+        return path in self.paths or path in self.folders
+
+    def glob(self, pattern: str) -> list[str]:
+        """The files and folders that match a pattern, in which `**` is any number of folders."""
+        start = re.split(r"[*?\[]", pattern)[0]
+        found = []
+        for path in self._in_order[bisect.bisect_left(self._in_order, start) :]:
+            if not path.startswith(start):
                 break
-            yield self._in_order[index]
+            is_deep_enough = "**" in pattern or path.count("/") == pattern.count("/")
+            if is_deep_enough and fnmatchcase(path, pattern.replace("**/", "*")):
+                found.append(path)
+        return found
 
     @cached_property
     def pth_files(self) -> list[str]:
@@ -77,7 +95,7 @@ class SourceFiles:
     def code(self) -> list[str]:
         """The source files, .pth files and installed scripts, but not the package's own tests."""
         found = []
-        for path in sorted(self.paths):
+        for path in sorted(self.paths.difference(self._too_large)):
             is_python = path.endswith((".py", ".pyc")) and "/__pycache__/" not in path
             is_command = paths.folder_of(path) == paths.SCHEME_ROOTS["scripts"]
             if (is_python and not _is_test(path)) or (is_command and self._read(path)[:2] == b"#!"):
@@ -114,7 +132,8 @@ class SourceFiles:
         match = _IMPORTABLE.fullmatch(paths.basename(path))
         if match is None:
             return ""
-        return self.absolute_name("" if match[1] == "__init__" else match[1], 1, path)
+        stem = "" if match[1] == "__init__" else match[1]
+        return f"{self._package_of(path)}.{stem}".strip(".")
 
     def file_of(self, name: str) -> str | None:
         """The file that a dotted name imports, if it is the package's."""
@@ -143,13 +162,8 @@ class SourceFiles:
                 inits.append(init)
         return inits
 
-    def absolute_name(self, name: str, level: int, importer: str) -> str:
-        """The module that `name`, after `level` dots, means in the file `importer`."""
-        if not level:
-            return name
-        parts = [paths.basename(folder) for folder in self.packages_above(importer)]
-        parts = parts[: max(0, len(parts) - level + 1)]
-        return ".".join(filter(None, [*parts, name]))
+    def _package_of(self, path: str) -> str:
+        return ".".join(map(paths.basename, self.packages_above(path)))
 
     def packages_above(self, path: str) -> list[str]:
         """The folders that importing a file imports first, outermost first."""

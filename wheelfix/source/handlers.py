@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from wheelfix.source.syntax import Comprehension, Module, last_name, run_by
+from wheelfix.source.module import Comprehension, Module, last_name, run_by
 
 # ModuleNotFoundError is not among them: a module that is there and does not load raises its parent.
 IMPORT_ERRORS = frozenset(["BaseException", "Exception", "ImportError"])
@@ -55,13 +55,12 @@ class Handlers:
                     return self._handlers[node, clause]
         return None
 
-    def probing_loop(self, node: ast.AST, handler: Handler | None) -> ast.For | None:
-        """The loop that tries one candidate after another at a node, until one of them works."""
-        for parent, _ in self._module.ancestors(node):
-            if isinstance(parent, ast.For) and handler and parent.lineno < handler.line:
-                stops = any(isinstance(each, ast.Break | ast.Return) for each in run_by(parent))
-                return parent if stops and handler.line <= (parent.end_lineno or 0) else None
-        return None
+    def is_probe(self, node: ast.AST, handler: Handler | None) -> bool:
+        """Whether one loop tries candidate after candidate at a node, until one of them works."""
+        match [each for each, _ in self._module.ancestors(node) if isinstance(each, ast.For)]:
+            case [loop] if handler and loop.lineno < handler.line <= (loop.end_lineno or 0):
+                return any(isinstance(each, ast.Break | ast.Return) for each in run_by(loop))
+        return False
 
     def _handler(
         self, node: ast.AST, statement: ast.Try, clause: ast.ExceptHandler
@@ -189,8 +188,7 @@ class Handlers:
         """
         repeated = self._with_callees(["__del__"])
         for name in self._module.functions:
-            calls = filter(None, map(self._module.call_of, self._module.references.get(name, ())))
-            with_arguments = [call for call in calls if call.args]
+            with_arguments = [call for call in self._module.calls_of(name) if call.args]
             if len(with_arguments) > 1 or any(map(self._is_in_loop, with_arguments)):
                 repeated.add(name)
         return repeated

@@ -1,245 +1,157 @@
 """Start-up: what has happened, in order, by the time that one of a package's files is imported.
 
 That is the package's .pth files, the `__init__.py` files above the file, and whatever those import
-or call.
+or call by name.
 """
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from wheelfix.source import values
 from wheelfix.source.calls import Action
-from wheelfix.source.facts import Fact, Reader
-from wheelfix.source.flow import Frame
-from wheelfix.source.syntax import Function, Module, end_of, last_name, run_by, start_of
-from wheelfix.source.values import GAP, Defined
+from wheelfix.source.facts import Fact
+from wheelfix.source.files import SourceFiles
+from wheelfix.source.module import Definition, end_of, last_name, run_by
+from wheelfix.source.patterns import UNKNOWN
+from wheelfix.source.reader import Reader
 
 # Packages see to their libraries early, and a big one goes on to import a thousand files.
 _MOST_FILES = 100
-_MOST_STEPS = 50_000
-_DEEPEST_CALL = 8
 _ACTIONS = (Action.IMPORT, Action.LOAD, Action.ADD_DIRECTORY, Action.SET_DLOPEN_FLAGS)
+_PLAIN_DECORATORS = frozenset(["cache", "lru_cache"])
 
 
-class Startup:
-    """The facts of one imagined process. They are worked out only as far as anyone iterates."""
+class _Call(NamedTuple):
+    """A call of one of the package's functions or classes."""
 
-    def __init__(
-        self, reader: Reader, earlier: "Startup | None", file: str, only_certain: bool
-    ) -> None:
-        """The process does all that an `earlier` one does, and then runs one more file."""
-        self._reader = reader
-        self._only_certain = only_certain
-        self._evaluator = reader.evaluator
-        self._steps_left = _MOST_STEPS
-        self._last_step = 0
-        self._has_run: dict[str, bool] = {}  # by file, whether that was certain
-        self._running: list[object] = []  # files and functions
-        self._function_names: set[str] = set()
-        self._idle_functions: set[ast.AST] = set()
-        self._sites_seen = 0
-        self._steps_by_body: dict[ast.AST, list[ast.AST]] = {}
-        self._has_added_directory = False
-        self._is_cut_short = False
-        self._known: list[Fact] = []
-        self._rest = self._run(earlier, file)
-
-    def __iter__(self) -> Iterator[Fact]:
-        position = 0
-        while True:
-            if position == len(self._known):
-                # The evaluator also works for others, and their steps do not count.
-                self._last_step = self._evaluator.steps + self._steps_left
-                fact = next(self._rest, None)
-                self._steps_left = self._last_step - self._evaluator.steps
-                if fact is None:
-                    return
-                self._known.append(fact)
-            yield self._known[position]
-            position += 1
-
-    def _run(self, earlier: "Startup | None", file: str) -> Iterator[Fact]:
-        if earlier:
-            yield from earlier
-            self._carry_on_from(earlier)
-        if self._is_cut_short:
-            return
-        try:
-            yield from self._run_file(file, always=True)
-        except (_TooLongError, RecursionError):
-            self._is_cut_short = True
-            yield Fact(Action.UNREAD, GAP, "", 1)
-
-    def _carry_on_from(self, ended: "Startup") -> None:
-        self._last_step = self._evaluator.steps + ended._steps_left
-        self._has_run = dict(ended._has_run)
-        self._function_names = set(ended._function_names)
-        self._idle_functions = set(ended._idle_functions)
-        self._steps_by_body = ended._steps_by_body
-        self._has_added_directory = ended._has_added_directory
-        self._is_cut_short = ended._is_cut_short
-
-    def _run_file(self, file: str, always: bool) -> Iterator[Fact]:
-        if file in self._running or self._has_run.get(file) in (True, always):
-            return
-        if self._only_certain and not always:
-            return
-        if len(self._has_run) >= _MOST_FILES:
-            raise _TooLongError
-        self._has_run[file] = always
-        module = self._reader.files.parse(file) if file.endswith((".py", ".pth")) else None
-        if module is None:
-            yield Fact(Action.UNREAD, GAP, file, 1)
-            return
-        self._function_names.update(module.functions, (name for _, name in module.assignments))
-        self._running.append(file)
-        yield from self._run_steps(Frame(module, {}), self._steps_of(module, module.tree), always)
-        self._running.pop()
-
-    def _steps_of(self, module: Module, body: ast.AST) -> list[ast.AST]:
-        """A body's steps in the order in which they finish."""
-        if body not in self._steps_by_body:
-            sites = [self._reader.sites(module, action) for action in _ACTIONS]
-            code = [body.body] if isinstance(body, ast.Lambda) else getattr(body, "body", [])
-            steps = []
-            for node in run_by(*code):
-                if isinstance(node, ast.Call | ast.With) or any(node in each for each in sites):
-                    steps.append(node)
-            steps.sort(key=lambda step: (end_of(step), isinstance(step, ast.With)))
-            self._steps_by_body[body] = steps
-        return self._steps_by_body[body]
-
-    def _run_steps(self, frame: Frame, steps: Iterable[ast.AST], always: bool) -> Iterator[Fact]:
-        for step in steps:
-            if self._evaluator.steps > self._last_step:
-                raise _TooLongError
-            for action in _ACTIONS:
-                if step in self._reader.sites(frame.module, action):
-                    self._sites_seen += 1
-                    yield from self._run_site(frame, step, action, always)
-            if isinstance(step, ast.Call):
-                yield from self._run_call(frame, step, always)
-            elif isinstance(step, ast.With):
-                yield from self._leave_with(frame, step, always)
-
-    def _run_site(
-        self, frame: Frame, site: ast.AST, action: Action, always: bool
-    ) -> Iterator[Fact]:
-        self._has_added_directory |= action is Action.ADD_DIRECTORY
-        for fact in self._reader.facts_at(frame, site, action, asks_callers=True):
-            fact = fact._replace(always=always and fact.always)
-            if action is Action.IMPORT:
-                # The packages above a module run before it is loaded.
-                for file in self._reader.files.files_run_by(fact.target):
-                    if file.endswith((".py", ".pyc")):
-                        yield from self._run_file(file, fact.always and fact.handler is None)
-            yield fact
-
-    def _run_call(self, frame: Frame, call: ast.Call, always: bool) -> Iterator[Fact]:
-        function = call.func
-        if isinstance(function, ast.Attribute) and function.attr in ("close", "__exit__"):
-            yield from self._close(frame, call, function.value)
-        is_entered = isinstance(frame.module.parents[call], ast.withitem)
-        for callee in self._callees(frame, function, "__init__", "__enter__" if is_entered else ""):
-            steps = self._steps_of(callee.module, callee.node)
-            pause = _first_yield(callee)
-            if pause and is_entered:
-                steps = [step for step in steps if not _comes_after(step, pause)]
-            yield from self._follow(
-                frame, call, callee, steps, always and (is_entered or not pause)
-            )
-        for argument in call.args:  # a function that is handed on may be called at once
-            if isinstance(argument, ast.Lambda) or last_name(argument) in frame.module.functions:
-                for callee in self._callees(frame, argument, "", ""):
-                    steps = self._steps_of(callee.module, callee.node)
-                    yield from self._follow(frame, argument, callee, steps, always=False)
-
-    def _leave_with(self, frame: Frame, block: ast.With, always: bool) -> Iterator[Fact]:
-        for item in block.items:
-            manager = item.context_expr
-            yield from self._close(frame, block, manager)
-            if isinstance(manager, ast.Call):
-                for callee in self._callees(frame, manager.func, "__exit__", ""):
-                    steps = self._steps_of(callee.module, callee.node)
-                    if pause := _first_yield(callee):
-                        steps = [step for step in steps if _comes_after(step, pause)]
-                    if pause or getattr(callee.node, "name", "") == "__exit__":
-                        yield from self._follow(frame, manager, callee, steps, always)
-        if any(last_name(node) == "ExitStack" for node in run_by(*block.items)):
-            for node in run_by(*block.body):
-                if isinstance(node, ast.Call) and last_name(node.func) == "enter_context":
-                    yield from self._close(frame, block, node.args[0] if node.args else node)
-
-    def _close(self, frame: Frame, step: ast.AST, handle: ast.AST) -> Iterator[Fact]:
-        """A fact for each DLL directory that closing something may take away."""
-        if not self._has_added_directory or self._evaluator.runs(frame, step) is False:
-            return
-        self._sites_seen += 1
-        for choice in self._evaluator.value_of(frame, handle):
-            if isinstance(choice, values.DirectoryHandle):
-                for folder in values.texts_of(choice.folder):
-                    yield Fact(
-                        Action.REMOVE_DIRECTORY, folder, frame.module.path, start_of(step)[0]
-                    )
-
-    def _callees(self, frame: Frame, function: ast.AST, *methods: str) -> list[Defined]:
-        """The package's functions that an expression may be, with some methods for a class."""
-        if isinstance(function, ast.Attribute) and function.attr not in self._function_names:
-            return []
-        found: list[values.Choice] = []
-        for choice in self._evaluator.function_of(frame, function):
-            if isinstance(choice, Defined) and isinstance(choice.node, ast.ClassDef):
-                for name in filter(None, methods):
-                    found += self._evaluator.member(choice, name)
-            else:
-                found.append(choice)
-        return [f for f in found if isinstance(f, Defined) and isinstance(f.node, Function)]
-
-    def _follow(
-        self, frame: Frame, site: ast.AST, callee: Defined, steps: list[ast.AST], always: bool
-    ) -> Iterator[Fact]:
-        if callee.node in self._running or callee.node in self._idle_functions:
-            return
-        if sum(isinstance(each, ast.AST) for each in self._running) >= _DEEPEST_CALL:
-            yield Fact(Action.UNREAD, GAP, callee.module.path, start_of(callee.node)[0])
-            return
-        sites_before = self._sites_seen
-        call = site if isinstance(site, ast.Call) else None
-        self._running.append(callee.node)
-        for turn in self._evaluator.iterations(frame, site):
-            runs = self._evaluator.runs(turn, site, to_its_end=True)
-            if runs is False:
-                continue
-            # Another function may be the one that is called, and a decorator can do anything.
-            is_sure = call is not None and len(self._evaluator.function_of(turn, call.func)) == 1
-            is_sure &= _is_plain(callee.node)
-            inside = self._evaluator.enter(turn, call, callee)
-            yield from self._run_steps(inside, steps, always and bool(runs) and is_sure)
-            if self._sites_seen == sites_before and not _first_yield(callee):
-                self._idle_functions.add(callee.node)
-                break
-        self._running.pop()
+    file: str
+    name: str
+    always: bool
 
 
 class _TooLongError(Exception):
     """Start-up is too long to follow to its end."""
 
 
-def _first_yield(function: Defined) -> ast.AST | None:
-    if not isinstance(function.node, ast.FunctionDef):
-        return None
-    return min(function.module.yields[function.node], key=start_of, default=None)
+class Startups:
+    """Puts the facts of a package's files into the order in which they happen."""
 
+    def __init__(self, files: SourceFiles, reader_of: Callable[[str], Reader | None]) -> None:
+        self._files = files
+        self._reader_of = reader_of
+        self._steps: dict[ast.AST, list[Fact | _Call]] = {}  # by body
 
-def _comes_after(step: ast.AST, pause: ast.AST) -> bool:
-    """Whether a generator's step runs once it is resumed. A `with` may end with the `yield`."""
-    return (end_of(step) if isinstance(step, ast.With) else start_of(step)) >= end_of(pause)
+    def run(self, files: Iterable[str], only_certain: bool) -> Iterator[Fact]:
+        """Yield the facts of a fresh process that runs these files, as far as anyone iterates."""
+        done: dict[str | ast.AST, bool] = {}  # the files and functions, and whether for certain
 
+        def is_due(code: str | ast.AST, always: bool) -> bool:
+            if done.get(code) in (True, always) or (only_certain and not always):
+                return False
+            done[code] = always
+            return True
 
-def _is_plain(function: ast.AST) -> bool:
-    """Whether calling the function is sure to run its body."""
-    known = {"cache", "classmethod", "contextmanager", "lru_cache", "staticmethod"}
-    for decorator in getattr(function, "decorator_list", ()):
-        if known.isdisjoint(map(last_name, run_by(decorator))):
+        def run_file(file: str, always: bool) -> Iterator[Fact]:
+            if not is_due(file, always):
+                return
+            if sum(isinstance(each, str) for each in done) > _MOST_FILES:
+                raise _TooLongError
+            reader = self._reader_of(file) if file.endswith((".py", ".pth")) else None
+            if reader is None:
+                yield Fact(Action.UNREAD, UNKNOWN, file, 1)
+                return
+            yield from run_body(reader, reader.module.tree, always)
+            # Any later code may call a function that adds a directory, in a way that is not seen.
+            for function in map(reader.module.body_of, reader.sites(Action.ADD_DIRECTORY)):
+                if self._may_be_called(reader, function) and is_due(function, always=False):
+                    yield from run_body(reader, function, always=False)
+
+        def run_body(reader: Reader, body: ast.AST, always: bool) -> Iterator[Fact]:
+            for step in self._steps_of(reader, body):
+                if isinstance(step, _Call):
+                    yield from run_call(step, always and step.always)
+                    continue
+                fact = step._replace(always=always and step.always)
+                if fact.action is Action.IMPORT:
+                    # The packages above a module run before it is loaded.
+                    for file in self._files.files_run_by(fact.target):
+                        if file.endswith((".py", ".pyc")):
+                            yield from run_file(file, fact.always and fact.handler is None)
+                yield fact
+
+        def run_call(call: _Call, always: bool) -> Iterator[Fact]:
+            if reader := self._reader_of(call.file):
+                for function in _functions_called(reader, call.name):
+                    is_sure = always and _is_plain(reader, function)
+                    if is_due(function, is_sure):
+                        yield from run_body(reader, function, is_sure)
+
+        try:
+            for file in files:
+                yield from run_file(file, always=True)
+        except (_TooLongError, RecursionError):
+            yield Fact(Action.UNREAD, UNKNOWN, "", 1)
+
+    def _may_be_called(self, reader: Reader, body: ast.AST) -> bool:
+        if not isinstance(body, Definition) or reader.flow.is_entered(body) is False:
             return False
-    return not isinstance(function, ast.AsyncFunctionDef)
+        is_used_here = body.name in reader.module.references or body.decorator_list
+        return bool(is_used_here) or len(self._files.with_word(body.name)) > 1
+
+    def _steps_of(self, reader: Reader, body: ast.AST) -> list[Fact | _Call]:
+        """List a body's facts and calls in the order in which they finish."""
+        if body not in self._steps:
+            steps: list[Fact | _Call] = []
+            for node in sorted(run_by(*getattr(body, "body", ())), key=end_of):
+                for action in _ACTIONS:
+                    if node in reader.sites(action):
+                        steps += reader.facts_at(node, action)
+                if isinstance(node, ast.Call):
+                    steps += self._calls_by(reader, node)
+                elif isinstance(node, ast.stmt) and _hides_an_import(reader, node):
+                    steps.append(Fact(Action.UNREAD, UNKNOWN, reader.module.path, node.lineno))
+            self._steps[body] = steps
+        return self._steps[body]
+
+    def _calls_by(self, reader: Reader, call: ast.Call) -> Iterator[_Call]:
+        """Yield what a call may run of the package's own code."""
+        module = reader.module
+        # A function that is handed on may be called at once.
+        handed_on = [each for each in call.args if last_name(each) in module.functions]
+        for callee in [call.func, *handed_on]:
+            dotted = module.dotted_name(callee)
+            name = dotted.rpartition(".")[2] or last_name(callee)
+            if dotted:
+                files = list(self._files.files_run_by(dotted))[-1:]
+            else:
+                files = [module.path] if name in module.functions or name in module.classes else []
+            for file in files:
+                if file.endswith((".py", ".pth")) and reader.flow.runs(call) is not False:
+                    is_direct = callee is call.func and bool(dotted or isinstance(callee, ast.Name))
+                    yield _Call(file, name, is_direct and reader.always_runs(call))
+
+
+def _functions_called(reader: Reader, name: str) -> list[Definition]:
+    """List the function of this name, or the methods that run when a class of it is used."""
+    if owner := reader.module.classes.get(name):
+        methods = (each for each in owner.body if isinstance(each, Definition))
+        return [each for each in methods if each.name in ("__new__", "__init__", "__enter__")]
+    return [reader.module.functions[name]] if name in reader.module.functions else []
+
+
+def _is_plain(reader: Reader, function: Definition) -> bool:
+    """Say whether calling a function by its name is sure to run its body."""
+    if isinstance(reader.module.scope_of(function), ast.ClassDef):
+        return False
+    for decorator in function.decorator_list:
+        if _PLAIN_DECORATORS.isdisjoint(map(last_name, run_by(decorator))):
+            return False
+    pauses = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in run_by(*function.body))
+    is_defined = reader.flow.is_entered(function) is not False
+    return isinstance(function, ast.FunctionDef) and is_defined and not pauses
+
+
+def _hides_an_import(reader: Reader, statement: ast.stmt) -> bool:
+    """Say whether a statement could not be parsed, and may import, load or call something."""
+    code = reader.module.skipped.get(statement.lineno, "")
+    return ("import" in code or "(" in code) and not isinstance(statement, ast.ClassDef)

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from wheelfix.source import syntax
-from wheelfix.source.syntax import Module
+from wheelfix.source import parsing
+from wheelfix.source.module import Module, last_name, run_by
 
 # A failed `import` in the same `try` raises no OSError, and a failed `open` has a filename. Some
 # loaders wrap the reason in an error of their own, and keep it in `__cause__`. The names get an
@@ -46,22 +46,25 @@ def add_warnings(
     Returns None if that cannot be done safely.
     """
     try:
-        text, encoding = syntax.decode(source)
+        text, encoding = parsing.decode(source)
     except (SyntaxError, UnicodeError):
         return None
     if text.encode(encoding) != source:
         return None
 
     names = _names_for(module, text)
-    lines = syntax.split_lines(text)
+    lines = parsing.split_lines(text)
     changes = []
     for handler in sorted(libraries, key=lambda handler: handler.lineno):
         if _is_seen_by_a_metaclass(module, handler) or _catches_another_error(module, handler):
             return None
         changes.append(_insertion(lines, handler, _code_for(libraries[handler], names)))
     content = _edited(lines, changes).encode(encoding)
-    if not syntax.compiles(content):
+    readable = parsing.parse_readable(content)
+    if readable is None or not parsing.compiles(readable.source):
         return None
+    if list(readable.skipped.values()) != list(module.skipped.values()):
+        return None  # the added code would be among what cannot be parsed
     return Patched(content, _diff(name, lines, changes))
 
 
@@ -73,7 +76,7 @@ def _is_seen_by_a_metaclass(module: Module, handler: ast.ExceptHandler) -> bool:
 
 def _catches_another_error(module: Module, handler: ast.ExceptHandler) -> bool:
     """Whether the `try` calls a loader whose failure the added code would not recognise."""
-    names = map(syntax.last_name, syntax.run_by(module.parents[handler]))
+    names = map(last_name, run_by(module.parents[handler]))
     return not _RAISE_NO_OS_ERROR.isdisjoint(names)
 
 
@@ -92,7 +95,7 @@ def _names_for(module: Module, text: str) -> dict[str, str]:
 
     modules = ["sys", "warnings"]
     prefix = ""
-    if module.star_imports or any(map(may_be_rebound, _BUILT_INS)):
+    if "*" in module.references or any(map(may_be_rebound, _BUILT_INS)):
         modules.insert(0, "builtins")
         prefix = unused("_builtins") + "."
     names = {name: unused(f"_{name}") for name in [*modules, "error"]}

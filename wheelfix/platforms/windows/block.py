@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-from wheelfix.source.syntax import decode, parse, split_lines
+from wheelfix.source.parsing import decode, parse, split_lines
 
 _BEGIN = "# wheelfix: begin DLL folders, version 1"
 _END = "# wheelfix: end DLL folders"

@@ -15,10 +15,10 @@ from wheelfix.platforms.directories import Directory, DllDirectories, SearchPath
 from wheelfix.platforms.rpaths import ORIGIN
 from wheelfix.platforms.windows.block import DllBlock, add_block
 from wheelfix.platforms.windows.placement import Placement
-from wheelfix.source import syntax
+from wheelfix.source import parsing
 from wheelfix.source.calls import Action
 from wheelfix.source.facts import Fact
-from wheelfix.source.values import GAP, PREFIX
+from wheelfix.source.patterns import Anchor
 
 _OWN_FOLDER = "the entry point's folder"  # these reasons are values in the JSON of `show`
 _ADDED = "os.add_dll_directory"
@@ -28,6 +28,8 @@ _ON_PATH = "PATH, which is not known"
 
 # The flags of LoadLibraryEx that search the added directories, and the library's own folder.
 _SEARCH_ADDED, _SEARCH_BESIDE = 0x400 | 0x1000, 0x8 | 0x100
+
+_ANYWHERE_NEAR = (Anchor.PREFIX, Anchor.UNKNOWN)  # a path that may lead into the environment
 
 _NO_PLACE = (
     "It was left alone: no __init__.py of this package's own runs before it is loaded. Move the "
@@ -88,15 +90,13 @@ class WindowsDirectories(DllDirectories):
                 at_last_try = list(in_effect)
                 if fact.handler is None:
                     break
-            elif fact.action is Action.REMOVE_DIRECTORY:
-                in_effect = _without_directory(in_effect, fact.target)
             elif fact.action is Action.UNREAD:
                 in_effect += self._anywhere_in_the_package
                 in_effect += [fact] if fact.file.endswith(".pyd") else []  # it may do anything
             elif fact.action is not Action.SET_DLOPEN_FLAGS:
                 in_effect.append(fact)
-                if _is_lasting(fact) and at_last_try is None:
-                    yield self._search_path(list(filter(_is_lasting, in_effect)), root, others)
+                if _is_certain(fact) and at_last_try is None:
+                    yield self._search_path(list(filter(_is_certain, in_effect)), root, others)
         if at_last_try is None and not binary.is_module:
             in_effect += self._anywhere_in_the_package  # any code may open it, and at any time
         yield self._search_path(in_effect if at_last_try is None else at_last_try, root, others)
@@ -106,7 +106,7 @@ class WindowsDirectories(DllDirectories):
         if not binary.is_module and self._python.files.with_word("winmode"):
             for fact in self._python.find(Action.LOAD, near=root):
                 is_standard = fact.winmode is not None and not fact.winmode & _SEARCH_ADDED
-                if is_standard and not fact.target.startswith(GAP) and fact.may_mean(root):
+                if is_standard and fact.anchor is not Anchor.UNKNOWN and fact.may_mean(root):
                     return fact
         return None
 
@@ -114,7 +114,7 @@ class WindowsDirectories(DllDirectories):
         """Such a load looks on PATH, and beside the library only if its flags say so."""
         beside = Directory(paths.folder_of(root), _OWN_FOLDER)
         directories = [beside] if (load.winmode or 0) & _SEARCH_BESIDE else []
-        if self._python.sets_search_variable():
+        if self._python.may_set_search_variable():
             folders = sorted(set(map(paths.folder_of, self._libraries)))
             directories += (Directory(folder, _ON_PATH, is_certain=False) for folder in folders)
         startup = self._python.startup(load.file)
@@ -129,7 +129,7 @@ class WindowsDirectories(DllDirectories):
     @cached_property
     def _anywhere_in_the_package(self) -> list[Fact]:
         facts = [*self._python.find(Action.ADD_DIRECTORY), *self._python.find(Action.LOAD)]
-        by_target = {(fact.action, fact.target): fact._replace(always=False) for fact in facts}
+        by_target = {(fact.action, fact.pattern): fact._replace(always=False) for fact in facts}
         return list(by_target.values())
 
     def _search_path(self, facts: Sequence[Fact], root: str, others: Sequence[str]) -> SearchPath:
@@ -156,7 +156,7 @@ class WindowsDirectories(DllDirectories):
         # A path of unknown origin can lead to all that lies in the package's own folder.
         near = [each for each in others if _package_of(each) == _package_of(root)]
         for fact in dict.fromkeys(facts):
-            candidates = [*self._libraries, *(near if fact.target.startswith(GAP) else others)]
+            candidates = [*self._libraries, *(near if fact.anchor is Anchor.UNKNOWN else others)]
             if fact.action is Action.IMPORT:
                 package = f"{paths.SITE}/{fact.target.partition('.')[0]}"
                 guess(
@@ -189,7 +189,7 @@ class WindowsDirectories(DllDirectories):
                     imported.add(f"{paths.SITE}/{fact.target.partition('.')[0]}")
                 elif fact.action is Action.ADD_DIRECTORY and fact.path is not None:
                     added.add(fact.path)
-                elif fact.action is Action.ADD_DIRECTORY and fact.target.startswith((GAP, PREFIX)):
+                elif fact.action is Action.ADD_DIRECTORY and fact.anchor in _ANYWHERE_NEAR:
                     # An unseen sibling may fill any folder of ours.
                     added.update([] if package in self._siblings_folders else [f"{package}/*"])
         return sorted(filter(paths.in_site, added)), sorted(imported - self._contents.folders)
@@ -270,31 +270,21 @@ class WindowsDirectories(DllDirectories):
         return paths.join(paths.folder_of((same or beside)[0].name), "__init__.py")
 
     def _diff(self, init: str) -> Iterable[str]:
-        old = syntax.decode(self._contents.python.files.read(init))[0].splitlines()
-        new = syntax.decode(self._python.files.read(init))[0].splitlines()
+        old = parsing.decode(self._contents.python.files.read(init))[0].splitlines()
+        new = parsing.decode(self._python.files.read(init))[0].splitlines()
         name = self._name_of(init)
         return difflib.unified_diff(old, new, name, name, n=1, lineterm="")
 
 
-def _is_lasting(fact: Fact) -> bool:
-    """Whether a fact always happens, and nothing that comes later can undo it."""
-    return fact.always and (fact.is_permanent or (fact.action is Action.LOAD and bool(fact.path)))
-
-
-def _without_directory(facts: Sequence[Fact], target: str) -> list[Fact]:
-    """The facts, but for those that add a directory through a handle that is now closed."""
-    kept = []
-    for fact in facts:
-        is_closable = fact.action is Action.ADD_DIRECTORY and not fact.is_permanent
-        if not is_closable or not (fact.target == target or GAP in target):
-            kept.append(fact)
-    return kept
+def _is_certain(fact: Fact) -> bool:
+    """Whether a fact always adds a known directory, or always loads a known library."""
+    return fact.always and fact.action is not Action.IMPORT and fact.path is not None
 
 
 def _loaded_by(fact: Fact, libraries: Sequence[str], added: Sequence[Directory]) -> list[str]:
     """The libraries that a load may open. A bare name is looked for in the added directories."""
     found = list(filter(fact.may_mean, libraries))
-    if fact.target.startswith((PREFIX, GAP)) or "/" in fact.target:
+    if fact.anchor in _ANYWHERE_NEAR or "/" in fact.target:
         return found
     folders = [directory.folder for directory in added]
     return [path for folder in folders for path in found if paths.folder_of(path) == folder]
