@@ -8,7 +8,7 @@ from published import fetch
 from support.commands import ROOT, check, cli, codes, messages, repair, repaired, subjects
 
 from wheelfix.run import read
-from wheelfix.source import facts
+from wheelfix.source.python import PackagePython
 
 pytestmark = pytest.mark.slow
 
@@ -116,13 +116,13 @@ def test_dll_directories_of_popular_wheels_are_known_for_certain(glob):
 def test_skipping_files_changes_no_result(glob, monkeypatch):
     wheel = fetch(glob)
     expected = check(wheel)
-    in_files = facts.Reader._in_files
+    in_files = PackagePython._in_files
 
     def in_every_file(self, action, near, may_matter):
         parsed = {self.files.read(file) for file in self.files.code if self.files.parse(file)}
         return in_files(self, action, near, lambda source: source in parsed or may_matter(source))
 
-    monkeypatch.setattr(facts.Reader, "_in_files", in_every_file)
+    monkeypatch.setattr(PackagePython, "_in_files", in_every_file)
     monkeypatch.setattr(read, "may_catch_a_load", lambda source: True)
     assert check(wheel) == expected
 

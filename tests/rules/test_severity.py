@@ -62,7 +62,7 @@ CAUGHT = guarded("except ImportError:\n    _ext = None")
         CAUGHT + "def later():\n    from . import _ext",
         CAUGHT + "def later():\n    return importlib.import_module('pkg._ext')",
         CAUGHT + "if _ext is None:\n    raise ImportError",
-        CAUGHT + "print 'Python 2'",
+        CAUGHT + "exec 'from . import _ext'",
         guarded("except ModuleNotFoundError:\n    pass"),
         guarded("except ImportError as error:\n    raise RuntimeError from error"),
         guarded("except ImportError:\n    sys.exit(1)"),

@@ -63,7 +63,7 @@ ADD = "os.add_dll_directory(here)"
         (PATCH, ["pkg.libs"]),
         (LOOP, ["pkg/lib", "<prefix>/Library/bin"]),
         ("os.add_dll_directory(str(Path(__file__).resolve().parents[1] / 'x'))", ["x"]),
-        ("from .helper import add\nadd('lib')", ["pkg/*?"]),
+        ("from .helper import add\nadd('lib')", ["pkg/*?", "pkg/*?"]),
         ("from .sub.deep import *\nos.add_dll_directory(os.path.dirname(__file__))", ["pkg"]),
         ("import torch\nos.add_dll_directory(f'{torch.__path__[0]}/lib')", ["torch/lib"]),
         (f"class Loader:\n    def go(self):\n        {ADD}\nLoader().go()", ["pkg?"]),

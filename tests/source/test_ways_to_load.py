@@ -357,7 +357,7 @@ def test_load_from_outside_leaves_an_unused_plugin_optional(way, tmp_path):
     assert (report.exit_code, severities(report, PLUGIN)) == (0, {"warning"}), str(package)
 
 
-DLL_DIRECTORIES = {
+CLOSED_AGAIN = {
     "with block that has ended": """
         with os.add_dll_directory(libs):
             pass
@@ -366,6 +366,17 @@ DLL_DIRECTORIES = {
     "closed handle": """
         handle = os.add_dll_directory(libs)
         handle.close()
+        from . import _ext
+    """,
+}
+NOT_IN_TIME = {
+    "after the import": """
+        from . import _ext
+        os.add_dll_directory(libs)
+    """,
+    "function that is never called": """
+        def add_directories():
+            os.add_dll_directory(libs)
         from . import _ext
     """,
     "environment variable": """
@@ -377,15 +388,23 @@ DLL_DIRECTORIES = {
 WINDOWS_BINARIES = {"pkg/_ext.pyd": "unreachable", "pkg/libs/core.dll": "healthy"}
 
 
-@pytest.mark.parametrize("way", DLL_DIRECTORIES)
+@pytest.mark.parametrize("way", NOT_IN_TIME)
 def test_dll_directory_that_does_not_serve_the_import(way, tmp_path):
-    wheel = written(with_variables(DLL_DIRECTORIES[way]), WINDOWS_BINARIES, AMD64).build(tmp_path)
+    wheel = written(with_variables(NOT_IN_TIME[way]), WINDOWS_BINARIES, AMD64).build(tmp_path)
     assert "DLL load failed" in import_package(wheel, AMD64).stderr
     report = check(wheel)
     assert (report.exit_code, codes(report, "error")) == (1, {"unreachable-library"})
     repaired(wheel)
     process = import_package(wheel, AMD64)
     assert process.returncode == 0, process.stderr
+
+
+@pytest.mark.parametrize("way", CLOSED_AGAIN)
+def test_dll_directory_that_is_closed_again_is_an_assumption(way, tmp_path):
+    wheel = written(with_variables(CLOSED_AGAIN[way]), WINDOWS_BINARIES, AMD64).build(tmp_path)
+    assert "DLL load failed" in import_package(wheel, AMD64).stderr
+    (assumption,) = check(wheel).assumptions
+    assert (assumption.kind, assumption.subjects) == ("dll-directory", ("core.dll",))
 
 
 def test_import_inside_the_with_block(tmp_path):

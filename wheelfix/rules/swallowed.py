@@ -9,36 +9,49 @@ from typing import TYPE_CHECKING
 from wheelfix import paths
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault, FileChange
-from wheelfix.findings import listing
+from wheelfix.findings import Assumption, listing
 from wheelfix.package.base import File
-from wheelfix.package.contents import Contents, is_source
+from wheelfix.package.contents import LARGEST_SOURCE, Contents, is_source
 from wheelfix.package.wheel import Wheel
 from wheelfix.resolve import layouts
 from wheelfix.resolve.graph import Binding
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Origin
-from wheelfix.source.calls import may_catch_a_load
+from wheelfix.source.calls import Action, may_call, may_catch_a_load
 
 if TYPE_CHECKING:
     from wheelfix.source.facts import Fact
 
 
-def check(contents: Contents, repaired: Resolution | None) -> Iterator[Fault]:
-    """A fault for each source file that has such a handler."""
+def check(contents: Contents, repaired: Resolution | None) -> Iterator[Fault | Assumption]:
+    """Yield a fault for each source file that has such a handler, or may hide one."""
     shipped = [file.path for file in contents.files if paths.looks_like_library(file.path)]
     if not shipped:
         return
     may_fail = functools.cache(functools.partial(_is_expected_to_fail, contents, repaired))
+    for file in contents.too_large:
+        yield _not_read(file, f"It is larger than {LARGEST_SOURCE >> 20} MiB, so it was not read")
     for file in _may_have_one(contents):
         reader = contents.python.reader(file.path)
+        if reader is None:
+            yield _not_read(file, "It could not be parsed")
+            continue
+        for line, code in reader.module.skipped.items():
+            if may_call(code.encode(), Action.LOAD):
+                yield _not_read(file, f"Its line {line} could not be parsed by this Python")
         hidden = {}
-        for clause, loads in reader.silenced_loads().items() if reader else ():
+        for clause, loads in reader.silenced_loads().items():
             # The added code cannot tell the loads of one `try` apart, so all have to be ours.
             libraries = _libraries_of(loads, shipped)
             if libraries and not any(map(may_fail, libraries)):
                 hidden[clause] = list(dict.fromkeys(map(paths.basename, libraries)))
         if hidden:
             yield _fault(contents, file, hidden)
+
+
+def _not_read(file: File, reason: str) -> Assumption:
+    message = f"{reason}, and is assumed to load no library and to hide no error."
+    return Assumption(kind="not-analysed", file=file.name, message=message)
 
 
 def _libraries_of(loads: Iterable[Sequence["Fact"]], shipped: Sequence[str]) -> list[str]:

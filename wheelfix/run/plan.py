@@ -76,7 +76,9 @@ def make_plan(
     # Where every library loads, a handler has no failure to hide, and need not be looked for.
     may_fail = (_can_stop_a_library(each, contents) for each in [*faults, *of_installation])
     if not is_about_import or any(may_fail):
-        faults += swallowed.check(contents, repaired)
+        results = list(swallowed.check(contents, repaired))
+        faults += (each for each in results if isinstance(each, Fault))
+        assumptions += (each for each in results if isinstance(each, Assumption))
     faults += publishing.check(contents, repaired)
     faults += of_installation
     faults = [_unless_forbidden(fault, package, options) for fault in faults]

@@ -19,12 +19,14 @@ _STAND_INS = {
     r"(class\s+\w+)": r"\1(_):",
     r"(elif|except|case)\b": r"\1 _:",
     r"(else|try|finally)\b": r"\1:",
+    r"type\s+\w": "pass",
     r"@": "@_",
     r"(return|break|continue)\b": "return _",
     r"(\w+)\s*[-+/]?=": r"\1 = _",
 }
 # To the reader, this is code that may raise an error and that does not keep quiet.
 _ANY_STATEMENT = "assert _"
+_ONLY_DECLARES = re.compile(r"(async def|def|class|type) \w")
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT)
 
 _WARNINGS_LOCK = threading.Lock()
@@ -35,7 +37,7 @@ class Readable(NamedTuple):
 
     tree: ast.Module
     source: bytes | str  # what the tree was made from, with every line in its place
-    skipped: dict[int, str]  # the code of each statement that has a stand-in, by line
+    skipped: dict[int, str]  # by line, the code that a stand-in hides. A declaration hides none
 
 
 class _Statement(NamedTuple):
@@ -69,7 +71,8 @@ def parse_readable(source: bytes) -> Readable | None:
         statement = statement_at.get((getattr(result, "lineno", None) or 0) - 1)
         if statement is None or statement.rows.start + 1 in skipped:
             return None
-        skipped[statement.rows.start + 1] = statement.code
+        is_declaration = _ONLY_DECLARES.match(statement.code)
+        skipped[statement.rows.start + 1] = "" if is_declaration else statement.code
         for row in statement.rows:
             lines[row] = "\n"
         lines[statement.rows.start] = f"{statement.indent}{_stand_in(statement.code)}\n"

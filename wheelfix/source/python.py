@@ -62,7 +62,8 @@ class PackagePython:
         def may_import(source: bytes) -> bool:
             if only_caught and not may_catch(source):
                 return False
-            return has_word(source, stem) or self._may_call(source, Action.IMPORT)
+            is_named = b"import" in source and has_word(source, stem)
+            return is_named or self._may_call(source, Action.IMPORT)
 
         for fact in self._in_files(Action.IMPORT, path, may_import):
             is_named = not fact.is_open_ended and self.loads(fact, path)

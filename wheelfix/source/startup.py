@@ -8,7 +8,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from wheelfix.source.calls import Action
+from wheelfix.source.calls import FUNCTIONS, Action
 from wheelfix.source.facts import Fact
 from wheelfix.source.files import SourceFiles
 from wheelfix.source.module import Definition, end_of, last_name, run_by
@@ -108,7 +108,7 @@ class Startups:
                         steps += reader.facts_at(node, action)
                 if isinstance(node, ast.Call):
                     steps += self._calls_by(reader, node)
-                elif isinstance(node, ast.stmt) and _hides_an_import(reader, node):
+                elif isinstance(node, ast.stmt) and _hides_a_step(reader, node):
                     steps.append(Fact(Action.UNREAD, UNKNOWN, reader.module.path, node.lineno))
             self._steps[body] = steps
         return self._steps[body]
@@ -151,7 +151,8 @@ def _is_plain(reader: Reader, function: Definition) -> bool:
     return isinstance(function, ast.FunctionDef) and is_defined and not pauses
 
 
-def _hides_an_import(reader: Reader, statement: ast.stmt) -> bool:
+def _hides_a_step(reader: Reader, statement: ast.stmt) -> bool:
     """Say whether a statement could not be parsed, and may import, load or call something."""
     code = reader.module.skipped.get(statement.lineno, "")
-    return ("import" in code or "(" in code) and not isinstance(statement, ast.ClassDef)
+    names = {"import", *reader.module.functions, *FUNCTIONS[Action.LOAD]} if code else set()
+    return not names.isdisjoint(code.split())
