@@ -21,7 +21,7 @@ def test_check_repair_check(broken):
     assert "can fix all" in cli("check", broken, status=1).stdout
     assert broken.read_bytes() == before
     last_line = cli("repair", broken).stdout.splitlines()[-1]
-    assert last_line == f"{broken}: repaired: fixed 1 error and 2 warnings in 2 files; nothing left"
+    assert last_line == f"{broken}: repaired: fixed 3 findings; nothing left"
     assert cli("check", "--strict", broken).stdout == f"{broken}: ok\n"
 
 

@@ -68,10 +68,12 @@ def test_every_outcome_counts_them(build, arguments, rpaths, status, outcome, co
 
 def test_verbose_lists_them(build):
     wheel = build(assuming())
-    from_sibling, from_users, _, summary = cli("check", "-v", EXCLUDE, wheel).stdout.splitlines()
-    assert from_sibling.startswith("assumption[unseen-sibling]: ")
+    output = cli("check", "-v", EXCLUDE, wheel).stdout
+    place, from_sibling, from_users, _, summary = output.splitlines()
+    assert place == "(the package)"
+    assert from_sibling.startswith("  assumption[unseen-sibling]: ")
     assert HOST.file("c10") in from_sibling
-    assert from_users.startswith("assumption[user-library]: ")
+    assert from_users.startswith("  assumption[user-library]: ")
     assert summary == f"{wheel}: ok, with 2 assumptions"
 
 
@@ -136,9 +138,9 @@ def test_binary_for_an_unknown_loader_is_not_checked(build):
 
 def test_file_for_another_platform_is_named(build):
     wheel = build({"pkg/liba.dylib": library(ARM_MAC, "liba.dylib")}, LINUX)
-    *_, assumption, place, _, summary = cli("check", "-v", wheel).stdout.splitlines()
-    assert assumption.startswith("assumption[not-analysed]: ")
-    assert place == "  in pkg/liba.dylib"
+    place, assumption, *_, summary = cli("check", "-v", wheel).stdout.splitlines()
+    assert assumption.startswith("  assumption[not-analysed]: ")
+    assert place == "pkg/liba.dylib"
     assert summary == f"{wheel}: 1 file not analysed, with 1 assumption"
     healthy = build({"fine.py": ""}, name="fine")
     assert "1 not analysed in full, 1 ok;" in last_line("check", wheel, healthy)

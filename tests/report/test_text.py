@@ -23,52 +23,57 @@ def command_in(output):
     return shlex.split(line)[1:]
 
 
-def test_each_cause_is_said_once_and_errors_first(crowded):
+def test_each_cause_is_said_once_under_its_files(crowded):
     lines = cli("check", crowded, status=1).stdout.splitlines()
-    assert lines[0].startswith("error[missing-library]")
-    assert lines[1:3] == [
-        "  libcommon.so: 20 files: m00.abi3.so, m01.abi3.so, m02.abi3.so and 17 more",
-        "  librare.so: pkg/odd.abi3.so",
-    ]
-    assert len(lines) < 13
+    assert lines[0] == "19 files: m00.abi3.so, m01.abi3.so, m02.abi3.so and 16 more"
+    assert sum("It needs libcommon.so, which" in line for line in lines) == 1
+    rare = lines[lines.index("pkg/odd.abi3.so") :]
+    assert rare[1].startswith("  error[missing-library]: It needs librare.so and libcommon.so")
+    assert rare[2].startswith("    tip: Pass --exclude librare.so")
+    assert len(lines) < 15
 
 
-def test_tip_for_one_of_several_libraries_leads_to_the_rest(crowded):
-    assert "-v has the tips for the other libraries" in cli("check", crowded, status=1).stdout
-    assert "Pass --exclude librare.so" in cli("check", "-v", crowded, status=1).stdout
+def test_libraries_of_the_findings_that_are_left_out_are_named(build):
+    files = {f"pkg/{stem}.abi3.so": library(LINUX, "", [f"lib{stem}.so"]) for stem in "vwxyz"}
+    wheel = build(files, LINUX)
+    assert (
+        "\nand 2 more errors, which -v lists: missing-library. Also missing: liby.so and libz.so\n"
+        in cli("check", wheel, status=1).stdout
+    )
+    assert "Pass --exclude libz.so" in cli("check", "-v", wheel, status=1).stdout
 
 
 def test_message_is_quoted_only_for_the_files_that_it_is_about(build):
     files = {f"pkg/lib/{name}": library(LINUX, name) for name in ("liba.so", "libb.so")}
     for module, name in [("first", "libb.so"), ("second", "liba.so"), ("third", "liba.so")]:
         files[f"pkg/{module}.abi3.so"] = library(LINUX, "", [name])
-    message, *lines = cli("check", build(files, LINUX), status=1).stdout.splitlines()
-    assert message.startswith("error[unreachable-library]: It needs liba.so, which")
-    assert lines[:4] == [
-        "  in second.abi3.so and third.abi3.so",
-        "  likewise for libb.so, in pkg/first.abi3.so",
-        "  fix: add the rpath $ORIGIN/lib",
+    lines = cli("check", build(files, LINUX), status=1).stdout.splitlines()
+    assert [line.partition(", which")[0] for line in lines[:7]] == [
+        "2 files: second.abi3.so and third.abi3.so",
+        "  error[unreachable-library]: It needs liba.so",
+        "    fix: add the rpath $ORIGIN/lib",
+        "pkg/first.abi3.so",
+        "  error[unreachable-library]: It needs libb.so",
+        "    fix: add the rpath $ORIGIN/lib",
         "",
     ]
 
 
 def test_errors_with_different_fixes_are_told_apart(build):
-    files = {}
-    for stem in "ab":
-        files[f"pkg/{stem}/lib{stem}.so"] = library(LINUX, f"lib{stem}.so")
-        files[f"pkg/_{stem}.abi3.so"] = library(LINUX, "", [f"lib{stem}.so"])
+    files = {"pkg/lib/liba.so": library(LINUX, "liba.so")}
+    for name in ("pkg/_a.abi3.so", "pkg/sub/_b.abi3.so"):
+        files[name] = library(LINUX, "", ["liba.so"])
     lines = cli("check", build(files, LINUX), status=1).stdout.splitlines()
-    assert lines[1:3] == ["  in pkg/_a.abi3.so", "  fix: add the rpath $ORIGIN/a"]
-    assert lines[4:6] == ["  in pkg/_b.abi3.so", "  fix: add the rpath $ORIGIN/b"]
+    assert lines[0:3:2] == ["pkg/_a.abi3.so", "    fix: add the rpath $ORIGIN/lib"]
+    assert lines[3:6:2] == ["pkg/sub/_b.abi3.so", "    fix: add the rpath $ORIGIN/../lib"]
 
 
 def test_build_path_is_named(build):
-    files = {f"pkg/{stem}.abi3.so": library(LINUX, rpath=["/home/ci/out"]) for stem in "ab"}
-    files["pkg/c.abi3.so"] = library(LINUX, rpath=["/home/ci/one", "/home/ci/two"])
+    files = {f"pkg/{stem}.abi3.so": library(LINUX, rpath=["/home/ci"]) for stem in "ab"}
     assert cli("check", build(files, LINUX)).stdout.splitlines()[:3] == [
-        "warning[build-path]: It searches /home/ci/out, which only the machine that built it has.",
-        "  in a.abi3.so and b.abi3.so",
-        "  likewise for 2 other rpaths, in pkg/c.abi3.so",
+        "2 files: a.abi3.so and b.abi3.so",
+        "  warning[build-path]: It searches /home/ci, which only the machine that built it has.",
+        "    fix: remove the rpath /home/ci",
     ]
 
 
@@ -76,6 +81,7 @@ def test_quiet_and_verbose(crowded):
     quiet = cli("check", "-q", crowded, status=1).stdout
     assert ("error[" in quiet, "warning[" in quiet) == (True, False)
     assert "20 errors and 19 warnings" in quiet.splitlines()[-1]
+    assert quiet.endswith("; -q shows only errors\n")
     verbose = cli("check", "-v", crowded, status=1)
     assert all(name in verbose.stdout for name in wheels.members(crowded) if ".so" in name)
     assert f"resolving {crowded}" in verbose.stderr
@@ -103,7 +109,7 @@ def test_lines_break_between_words(broken, columns):
     wrapped = report(COLUMNS=str(columns)).stdout
     assert wrapped.split() == report().stdout.split()
     assert max(map(len, wrapped.splitlines())) <= columns
-    assert wrapped.splitlines()[1].startswith("    ")
+    assert wrapped.splitlines()[2].startswith("      ")
 
 
 def test_wrapping_makes_no_command_for_a_ci_runner(build):

@@ -15,9 +15,9 @@ def run(flags: Flags) -> int:
     # A code is usually copied from a report, as in `error[build-path]:`.
     names = [word.rpartition("[")[2].rstrip("]:") for word in flags["targets"]]
     for code in list(map(code_named, names)):
-        output.write(_page(code, terminal), sys.stdout)
+        output.write(_page(code, terminal))
     if not names:
-        output.write(_index(terminal), sys.stdout)
+        output.write(_index(terminal))
     return 0
 
 

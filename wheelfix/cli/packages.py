@@ -41,13 +41,14 @@ def run(command: str, flags: Flags) -> int:
         )
 
     reports = [result.report for result in results]
+    is_quiet = flags["verbosity"] == "quiet"
     view = output.View(
         command=command,
         format=flags["format"],
         verbosity=flags["verbosity"],
         is_audit=not flags["targets"],
-        next_step=_next_step(command, flags, options, reports),
-        system_step=_system_step(results),
+        next_step=None if is_quiet else _next_step(command, flags, options, reports),
+        system_step=None if is_quiet else _system_step(results),
     )
     output.emit(view, results)
     return max((report.exit_code for report in reports), default=0)
@@ -106,6 +107,7 @@ def _next_step(
 
 
 def _rpaths_that_stay(findings: Sequence[Finding]) -> list[str]:
+    """Return the bad rpaths that a repair keeps, because a missing library may need them."""
     codes = (str(Code.BUILD_PATH), str(Code.WORKING_DIRECTORY_PATH))
     staying = (finding for finding in findings if finding.code in codes and not finding.fix)
     return list(dict.fromkeys(rpath for finding in staying for rpath in finding.subjects))
@@ -133,6 +135,7 @@ def _accept_missing(
 
 
 def _wheelfix_command(command: str, targets: Sequence[str], flags: Flags) -> str:
+    """Write a command line with these flags, for the user to run next."""
     if any(target.startswith("-") for target in targets):
         return command_line(["wheelfix", command, *_flag_words(flags), "--", *targets])
     return command_line(["wheelfix", command, *targets, *_flag_words(flags)])

@@ -41,7 +41,7 @@ def run(flags: Flags) -> int:
     if flags["format"] == "json":
         print(as_json(answer, test, next_step))
     else:
-        output.write(as_text(answer, test, next_step, Terminal.of(sys.stdout)), sys.stdout)
+        output.write(as_text(answer, test, next_step, Terminal.of(sys.stdout)))
     output.emit_unreadable(answer.results)
     return exit_code(answer, test)
 

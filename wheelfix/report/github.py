@@ -44,7 +44,7 @@ def job_summary(reports: Sequence[Report], room: int) -> bytes:
         return b""
     content = bytearray()
     for index, report in enumerate(_worst_first(reports)):
-        verdict = _markdown(summary(report, verbose=True))
+        verdict = _markdown(summary(report, "verbose"))
         heading = f"### wheelfix: {_markdown(report.source)}\n\n{verdict}\n\n"
         tables = _findings_table(report) + _assumptions_table(report)
         section = (heading + tables).encode()

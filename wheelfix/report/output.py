@@ -4,13 +4,12 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 from wheelfix.report import summary, text
 from wheelfix.report.model import Report, Result
+from wheelfix.report.summary import Verbosity
 from wheelfix.report.terminal import Terminal, printable
-
-Verbosity = Literal["quiet", "normal", "verbose"]
 
 
 class NextStep(NamedTuple):
@@ -38,7 +37,7 @@ class View:
     verbosity: Verbosity
     is_audit: bool  # most of the packages are healthy, and were not asked about by name
     next_step: NextStep | None
-    system_step: NextStep | None = None  # installs all the system packages that are missing
+    system_step: NextStep | None  # installs all the system packages that are missing
 
 
 def emit(view: View, results: Sequence[Result]) -> None:
@@ -50,7 +49,7 @@ def emit(view: View, results: Sequence[Result]) -> None:
     elif view.format == "mermaid":
         from wheelfix.report import graph
 
-        write(graph.mermaid(results), sys.stdout)
+        write(graph.mermaid(results))
     elif view.format == "github":
         _emit_github(view, results)
     else:
@@ -97,63 +96,63 @@ def _write_to_stderr(lines: Iterable[str]) -> None:
     except OSError:
         abandon(sys.stdout)
     try:
-        write(lines, sys.stderr)
+        sys.stderr.writelines(f"{line}\n" for line in lines)
     except OSError:
         abandon(sys.stderr)
 
 
 def _emit_text(view: View, results: Sequence[Result]) -> None:
     terminal = Terminal.of(sys.stdout)
-    next_step = []
-    if view.next_step and view.verbosity != "quiet":
-        next_step = view.next_step.lines(terminal)
-
+    next_step = view.next_step.lines(terminal) if view.next_step else []
     is_alone = len(results) == 1 and not view.is_audit
-    verbose = view.verbosity == "verbose"
     for report, loads, *_ in results:
         if view.command == "show":
             from wheelfix.report import graph
 
             graph.print_trees(loads, sys.stdout, terminal.colour)
         details = list(_details(report, view.verbosity, terminal))
-        is_worth_a_line = details or report.exit_code or verbose
+        is_worth_a_line = details or report.exit_code or view.verbosity == "verbose"
         if report.outcome == "unreadable" or (view.is_audit and not is_worth_a_line):
             continue
-        closing = summary.summary_lines(report, terminal, verbose=verbose)
+        verdict = summary.summary(report, view.verbosity)
+        style = "error" if report.exit_code else "good"
+        closing = terminal.paragraph(f"{report.source}:", verdict, style)
+        if details:
+            details.append("")
         if is_alone:
-            write([*details, *next_step, *closing], sys.stdout)
+            write([*details, *next_step, *closing])
         elif details:
-            write([terminal.paint(report.source, "title"), *details, *closing, ""], sys.stdout)
+            write([terminal.paint(report.source, "title"), *details, *closing, ""])
         else:
-            write(closing, sys.stdout)
+            write(closing)
     if not is_alone:
         reports = [result.report for result in results]
-        write([*next_step, *summary.totals(reports, terminal, verbose=verbose)], sys.stdout)
-    if view.system_step and view.verbosity != "quiet":
-        write(["", *view.system_step.lines(terminal)], sys.stdout)
+        write([*next_step, *summary.totals(reports, terminal, view.verbosity)])
+    if view.system_step:
+        write(["", *view.system_step.lines(terminal)])
 
 
 def _details(report: Report, verbosity: Verbosity, terminal: Terminal) -> Iterator[str]:
+    """Yield all that comes before a package's summary. What is left unfixed comes last."""
     if verbosity == "quiet":
-        errors = [each for each in report.findings if each.severity == "error" and not each.fixed]
-        lines = list(text.by_cause(errors, terminal))
-    elif verbosity == "verbose" or report.outcome == "planned":
-        yield from text.by_file(report, terminal)
-        lines = list(text.gone(report.gone, terminal, in_full=True))
+        errors = [each for each in report.findings if text.kind_of(each) == "error"]
+        yield from text.brief(errors, terminal)
+        return
+    verbose = verbosity == "verbose"
+    yield from text.gone(report.gone, terminal, verbose=verbose)
+    if verbose:
+        yield from text.assumed(report.assumptions, terminal)
+    if verbose or report.outcome == "planned":
+        yield from text.in_full(report, terminal)
     else:
-        lines = list(text.by_cause(report.findings, terminal))
-        lines += text.gone(report.gone, terminal, in_full=False)
-    if verbosity == "verbose":
-        lines += text.assumed(report.assumptions, terminal)
-    if lines:
-        yield from [*lines, ""]
+        yield from text.brief(report.findings, terminal)
 
 
 def _emit_github(view: View, results: Sequence[Result]) -> None:
     from wheelfix.report import github
 
     reports = [result.report for result in results]
-    write(github.annotations(reports), sys.stdout)
+    write(github.annotations(reports))
     if view.verbosity == "normal":
         view = replace(view, verbosity="verbose")  # annotations are few, and point to the log
     _emit_text(view, results)
@@ -168,6 +167,6 @@ def _emit_github(view: View, results: Sequence[Result]) -> None:
             emit_warning(f"the job summary was not written: {error.strerror}")
 
 
-def write(lines: Iterable[str], stream: TextIO) -> None:
+def write(lines: Iterable[str]) -> None:
     """Print lines that are printable already."""
-    stream.writelines(f"{line}\n" for line in lines)
+    sys.stdout.writelines(f"{line}\n" for line in lines)

@@ -3,19 +3,26 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from wheelfix.codes import Code
 from wheelfix.findings import Finding, count
 from wheelfix.report.model import Report, is_advisory, remaining
 from wheelfix.report.terminal import Terminal
+from wheelfix.report.text import kind_of
+
+Verbosity = Literal["quiet", "normal", "verbose"]
 
 
-def summary(report: Report, *, verbose: bool) -> str:
-    """Sum up a package in one line, without its name."""
+def summary(report: Report, verbosity: Verbosity) -> str:
+    """Sum up a package in one line, without its name.
+
+    Where it counts something that a report of this verbosity does not list, it says so.
+    """
     if report.outcome == "unreadable":
         return report.error
     left = remaining(report.findings, report.outcome)
-    assumptions = _count_assumptions(len(report.assumptions), verbose)
+    assumptions = _count_assumptions(len(report.assumptions), verbosity)
 
     if report.outcome in ("checked", "unchanged") and not left:
         verdict = _clean_verdict(report)
@@ -31,24 +38,18 @@ def summary(report: Report, *, verbose: bool) -> str:
         if report.assumptions:
             parts.append(assumptions)
 
-    line = "; ".join([*parts, *_remarks(report)])
+    line = "; ".join([*parts, *_remarks(report, verbosity)])
     if report.output and str(report.output) != report.source:
         line += f" -> {report.output}"
     return line
 
 
-def summary_lines(report: Report, terminal: Terminal, *, verbose: bool) -> list[str]:
-    """Sum up a package under its name, for a terminal."""
-    style = "error" if report.exit_code else "good"
-    return terminal.paragraph(f"{report.source}:", summary(report, verbose=verbose), style)
-
-
-def totals(reports: Sequence[Report], terminal: Terminal, *, verbose: bool) -> Iterator[str]:
+def totals(reports: Sequence[Report], terminal: Terminal, verbosity: Verbosity) -> Iterator[str]:
     """Count the packages that ended in each way, and then name each that failed."""
     endings = Counter(map(_ending, reports))
     line = ", ".join(f"{number} {ending}" for ending, number in sorted(endings.items()))
     if assumptions := sum(len(report.assumptions) for report in reports):
-        line += f"; {_count_assumptions(assumptions, verbose)}"
+        line += f"; {_count_assumptions(assumptions, verbosity)}"
     heading = f"{count(len(reports), 'package')}:"
     yield from terminal.paragraph(heading, line or "nothing to check", "title")
     for report in reports:
@@ -69,11 +70,7 @@ def _clean_verdict(report: Report) -> str:
 
 def _what_happened(report: Report, left: Sequence[Finding]) -> str:
     """Say what was found or changed, given the errors and warnings that are `left`."""
-    repaired = [each for each in report.findings if each.fix and each.severity != "note"]
-    changed = {each.file for each in report.findings if each.fix}
-    fixes = f"{_tally(repaired)} in {count(len(changed), 'file')}"
     rest = f"{_tally(left)} left" if left else "nothing left"
-
     if report.outcome == "checked":
         fixable = sum(1 for finding in left if finding.fix)
         share = "all" if fixable == len(left) else fixable or "none"
@@ -82,27 +79,34 @@ def _what_happened(report: Report, left: Sequence[Finding]) -> str:
         return f"not repaired: {_tally(left)}; nothing was written"
     if report.outcome == "unchanged":
         return f"unchanged; {rest}"
+
+    changes = [finding for finding in report.findings if finding.fix]
     if report.outcome == "planned":
-        plan = f"would fix {fixes}" if changed else "would only run the bundler, which may retag it"
+        plan = "would only run the bundler, which may retag it"
+        if changes:
+            plan = f"would fix {_tally(changes)}"
         return f"{plan}; {rest} (dry run, nothing written)"
-    if not changed:
+    if not changes:
         is_retagged = report.output and report.output.name != os.path.basename(report.source)
         action = "retagged" if is_retagged else "rewritten by the bundler"
         return f"{action}, with nothing to fix or copy; {rest}"
-    if not repaired:
-        return f"repaired: changed {count(len(changed), 'file')}; {rest}"
-    return f"repaired: fixed {fixes}; {rest}"
+    if fixed := sum(kind_of(finding) == "fixed" for finding in changes):
+        return f"repaired: fixed {count(fixed, 'finding')}; {rest}"
+    return f"repaired; {rest}"
 
 
-def _remarks(report: Report) -> Iterator[str]:
-    """Say what does not fail the run, and how the load test went."""
+def _remarks(report: Report, verbosity: Verbosity) -> Iterator[str]:
+    """Count what does not fail the run, and say how the load test went."""
+    unaccepted = [finding for finding in report.findings if not finding.accepted]
+    if advisory := sum(map(is_advisory, unaccepted)):
+        yield count(advisory, "advisory warning")
     accepted = Counter(each.accepted for each in report.findings if not each.fixed)
-    if any(is_advisory(each) and not each.accepted for each in report.findings):
-        yield "1 advisory warning"
-    if accepted["ignore"]:
-        yield f"{accepted['ignore']:,} ignored"
-    if accepted["baseline"]:
-        yield f"{accepted['baseline']:,} known from the baseline"
+    if ignored := accepted["ignore"]:
+        yield f"{ignored:,} ignored{_hint(ignored, verbosity)}"
+    if known := accepted["baseline"]:
+        yield f"{known:,} known from the baseline{_hint(known, verbosity)}"
+    if verbosity == "quiet" and any(kind_of(each) in ("fixed", "warning") for each in unaccepted):
+        yield "-q shows only errors"
     if report.gone:
         yield f"{len(report.gone):,} gone since the baseline"
     if report.load_test == "skipped":
@@ -137,11 +141,13 @@ def _unanalysed_files(report: Report) -> set[str]:
     return {each.file for each in report.findings if each.code == code and not each.accepted}
 
 
-def _count_assumptions(number: int, verbose: bool) -> str:
-    counted = count(number, "assumption")
-    if verbose:
-        return counted
-    return f"{counted} (-v lists {'it' if number == 1 else 'them'})"
+def _count_assumptions(number: int, verbosity: Verbosity) -> str:
+    return count(number, "assumption") + _hint(number, verbosity)
+
+
+def _hint(number: int, verbosity: Verbosity) -> str:
+    """Say how to see the things that are only counted."""
+    return "" if verbosity == "verbose" else f" (-v lists {'it' if number == 1 else 'them'})"
 
 
 def _tally(findings: Iterable[Finding]) -> str:

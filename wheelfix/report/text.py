@@ -1,10 +1,17 @@
-"""A package's findings for a person: each cause once, or in full by file."""
+"""A package's findings, for a person: the file first, then what is wrong and what changes.
+
+    pkg/_ext.so
+      error[unreachable-library]: It needs libcore.so, which the package ships in pkg/lib, ...
+        fix: add the rpath $ORIGIN/lib
+
+Findings that differ only in their file are one *cause*, which is printed once. Causes come in
+sections: first what was fixed, and last the errors that the user has to deal with.
+"""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import groupby
 
 from wheelfix import paths
 from wheelfix.codes import Code
@@ -12,246 +19,199 @@ from wheelfix.findings import Assumption, Finding, count, listing
 from wheelfix.report.model import Report
 from wheelfix.report.terminal import Terminal, printable
 
-_SEVERITIES = ("error", "warning", "note")
-_FILES_NAMED = 3
-_SUBJECTS_NAMED = 4
-_LIBRARIES_NAMED = 12
-_CAUSES_OF_ONE_CODE = {"error": 6, "warning": 3, "note": 3}
-_MISSING_ROWS = {"error": 8, "warning": 4, "note": 4}
-_GONE_LISTED = 10
+_Cause = list[Finding]
+
+# How many causes a brief report shows in a section, or for each code if they have no fix.
+_CAUSES_SHOWN = {"fixed": 4, "note": 3, "warning": 2, "error": 3}
+_NAMES_SHOWN = 3
+_LIBRARIES_SHOWN = 16
+_GONE_SHOWN = 10
 _PYTHON_TAG = re.compile(r"(?<=\.)(cpython-|cp\d|pypy\d)[\w-]+(?=\.(so|pyd)$)")
 
-
-class _Missing(NamedTuple):
-    """Libraries that the same files miss."""
-
-    libraries: list[str]
-    files: list[str]
-
-
-@dataclass
-class _Cause:
-    """Findings of one code and severity that a report tells as one."""
-
-    findings: list[Finding]  # the report quotes the first
-    similar: list[Finding] = field(default_factory=list)  # these have other messages
-    missing: Sequence[_Missing] = ()  # rows that take the place of a message
+# Once a fault is fixed, a brief report says only this of it. `{}` stands for its subjects.
+_WHAT_WAS_WRONG = {
+    str(Code.UNREACHABLE_LIBRARY): "It could not load {}.",
+    str(Code.MISNAMED_NEED): "It could not load {}.",
+    str(Code.MISSING_LIBRARY): "It could not load {}.",
+    str(Code.LINKS_LIBPYTHON): "It could not load {} on a static Python.",
+    str(Code.SIBLING_WITHOUT_ROUTE): "It had no path to {}.",
+    str(Code.SWALLOWED_LOAD_ERROR): "It hid any failure to load {}.",
+    str(Code.BUILD_PATH): "It searched the folders of the build machine.",
+}
+# A file usually loads despite these, so a brief report shows their fixes only if it has no others.
+_MINOR = {str(Code.SIBLING_WITHOUT_ROUTE), str(Code.BUILD_PATH), str(Code.WORKING_DIRECTORY_PATH)}
 
 
-def by_cause(findings: Iterable[Finding], terminal: Terminal) -> Iterator[str]:
-    """Tell each cause once, with a few of its files. What the user has accepted is left out."""
-    seen: Counter[tuple[str, str]] = Counter()
-    unlisted: Counter[tuple[str, str]] = Counter()
-    for cause in _causes(finding for finding in findings if not finding.accepted):
-        first = cause.findings[0]
-        kind = first.severity, first.code
-        seen[kind] += 1
-        if seen[kind] <= _CAUSES_OF_ONE_CODE[first.severity]:
+def kind_of(finding: Finding) -> str:
+    """Return the word that starts a finding: `fixed`, or else its severity.
+
+    How severe a fault was no longer matters once it is fixed, and a text report never says.
+    """
+    if finding.fixed and finding.severity != "note":
+        return "fixed"
+    return finding.severity
+
+
+def brief(findings: Iterable[Finding], terminal: Terminal) -> Iterator[str]:
+    """List the main causes, and count the other findings. Accepted findings are left out."""
+    findings = [_shortened(each) for each in findings if each.fixed or not each.accepted]
+    named: list[str] = []  # the files of the last heading, which the next cause may share
+    for _, section in groupby(_causes(findings), key=_section):
+        shown, left_out = _choose(section)
+        for cause in shown:
+            if _files(cause) != named:
+                named = _files(cause)
+                yield from terminal.paragraph(_some_of(named), style="title")
             yield from _cause_lines(cause, terminal)
-        else:
-            unlisted[kind] += len(cause.findings) + len(cause.similar)
-    for (severity, code), number in unlisted.items():
-        yield from terminal.paragraph(
-            f"{severity}[{code}]:", f"{number:,} more, which -v lists.", severity
-        )
+        if left_out:
+            named = []
+            yield from terminal.paragraph(_about_left_out(left_out, shown), style="dim")
 
 
-def _causes(findings: Iterable[Finding]) -> list[_Cause]:
-    """Group the findings, errors first. Within a severity, what has no repair comes first."""
-    missing: dict[bool, list[Finding]] = {}
-    others = []
-    for finding in sorted(findings, key=_rank):
-        if finding.code == str(Code.MISSING_LIBRARY):
-            missing.setdefault(bool(finding.fix), []).append(finding)
-        else:
-            others.append(finding)
-    causes = _group(others)
-    for group in missing.values():
-        causes += _group_by_library(group)
-    return sorted(causes, key=lambda cause: _rank(cause.findings[0]))
+def in_full(report: Report, terminal: Terminal) -> Iterator[str]:
+    """List every finding with all its files. A dry run also shows its diffs of Python files."""
+    for files, causes in groupby(_causes(report.findings), key=_files):
+        yield from (terminal.paint(file, "title") for file in files)
+        for cause in causes:
+            yield from _cause_lines(cause, terminal)
+            if report.outcome == "planned":
+                diff = "\n".join(finding.diff for finding in cause if finding.diff)
+                yield from (f"    {printable(line)}" for line in diff.split("\n") if diff)
 
 
-def _group(findings: Iterable[Finding]) -> list[_Cause]:
-    """Put identical findings together, and then the similar ones behind the commonest."""
-    identical: dict[object, list[Finding]] = {}
-    for finding in findings:
-        identical.setdefault((_rank(finding), finding.fixed, finding.message), []).append(finding)
-
-    causes: dict[object, _Cause] = {}
-    for group in sorted(identical.values(), key=len, reverse=True):
-        key = _rank(group[0]), group[0].fixed, _distinction(group[0])
-        if key in causes:
-            causes[key].similar += group
-        else:
-            causes[key] = _Cause(group)
-    return list(causes.values())
-
-
-def _distinction(finding: Finding) -> tuple[str, ...]:
-    """Return what sets a finding apart from the others of its code and severity."""
-    if not finding.subjects:
-        return (finding.message,)  # no other field says what it is about
-    if finding.severity == "error":
-        return finding.fix or finding.subjects
-    return ()
-
-
-def _group_by_library(findings: Sequence[Finding]) -> list[_Cause]:
-    """Make a cause for each severity. A missing library goes with the worst finding about it."""
-    by_library: dict[str, list[Finding]] = {}
-    for finding in findings:
-        for library in finding.subjects:
-            by_library.setdefault(library, []).append(finding)
-
-    causes = []
-    for severity in _SEVERITIES:
-        by_files: dict[tuple[str, ...], list[str]] = {}
-        members: list[Finding] = []
-        for library, group in by_library.items():
-            if group[0].severity == severity:
-                by_files.setdefault(tuple(_files(group)), []).append(library)
-                members += group
-        rows = [_Missing(libraries, list(files)) for files, libraries in by_files.items()]
-        rows.sort(key=lambda row: -len(row.files))
-        if len(rows) == 1 and set(rows[0].libraries) == set(members[0].subjects):
-            quoted = [each for each in members if each.message == members[0].message]
-            similar = [each for each in members if each.message != members[0].message]
-            causes.append(_Cause(quoted, similar))
-        elif rows:
-            causes.append(_Cause(members, missing=rows))
-    return causes
-
-
-def _cause_lines(cause: _Cause, terminal: Terminal) -> Iterator[str]:
-    first = cause.findings[0]
-    if cause.missing:
-        yield from _missing_lines(first, cause.missing, terminal)
-    else:
-        yield from terminal.paragraph(_label(first), first.message, first.severity)
-        if files := _files(cause.findings):
-            yield from terminal.paragraph("in", _some_of(files), "dim", indent=2)
-    if cause.similar:
-        yield from terminal.paragraph("likewise", _about_similar(cause), "dim", indent=2)
-
-    has_one_fix = all(each.fix == first.fix for each in cause.findings + cause.similar)
-    if first.severity == "error" and has_one_fix:
-        yield from _fix_lines(first, terminal, indent=2)
-    if tips := Counter(each.advice for each in cause.findings if each.advice):
-        commonest = max(tips, key=lambda tip: (tips[tip], -len(tip)))
-        yield from terminal.paragraph("tip:", commonest, "note", indent=2)
-        if cause.missing and len(tips) > 1:
-            yield from terminal.paragraph("", "-v has the tips for the other libraries.", indent=2)
-
-
-def _about_similar(cause: _Cause) -> str:
-    """Name the subjects that the similar findings add, and their files."""
-    subjects: dict[str, None] = {}
-    for finding in cause.similar:
-        subjects |= dict.fromkeys(finding.subjects)
-    added = [name for name in subjects if name not in cause.findings[0].subjects]
-    files = _files(cause.similar)
-    parts = []
-    if added and cause.findings[0].code == str(Code.BUILD_PATH):
-        parts.append(f"for {count(len(added), 'other rpath')}")  # each would take a line
-    elif added or not files:
-        parts.append(f"for {listing(added or list(subjects), most=_SUBJECTS_NAMED)}")
-    if files:
-        parts.append(f"in {_some_of(files)}")
-    return ", ".join(parts)
-
-
-def _missing_lines(first: Finding, rows: Sequence[_Missing], terminal: Terminal) -> Iterator[str]:
-    """List missing libraries with the files that need them. The rarest share the last row."""
-    message = "Nothing provides these libraries, but the package can do without them."
-    if first.severity == "error" or first.fix:
-        message = "Nothing provides these libraries to the files that need them."
-    yield from terminal.paragraph(_label(first), message, first.severity)
-
-    most = _MISSING_ROWS[first.severity]
-    if len(rows) > most:
-        rest = _Missing([], [])
-        for row in rows[most - 1 :]:
-            rest.libraries.extend(row.libraries)
-            rest.files.extend(file for file in row.files if file not in rest.files)
-        rows = [*rows[: most - 1], rest]
-    for row in rows:
-        libraries = listing(row.libraries, most=_LIBRARIES_NAMED)
-        yield from terminal.paragraph(f"{libraries}:", _some_of(row.files), "title", indent=2)
-
-
-def _files(findings: Iterable[Finding]) -> list[str]:
-    return list(dict.fromkeys(finding.file for finding in findings if finding.file))
-
-
-def _some_of(files: Sequence[str]) -> str:
-    """Name one file by its path, and several by their names if those tell them apart."""
-    names = [_PYTHON_TAG.sub("*", paths.basename(file)) for file in files]
-    if len(files) == 1 or len(set(names[:_FILES_NAMED])) < len(names[:_FILES_NAMED]):
-        names = list(files)
-    if len(files) <= _FILES_NAMED:
-        return listing(names)
-    return f"{count(len(files), 'file')}: {listing(names, most=_FILES_NAMED)}"
-
-
-def by_file(report: Report, terminal: Terminal) -> Iterator[str]:
-    """List every finding in full. Files that have the same findings share one block."""
-    of_file: dict[str, list[Finding]] = {}
-    for finding in report.findings:
-        of_file.setdefault(finding.file, []).append(replace(finding, file=""))
-    blocks: dict[tuple[Finding, ...], list[str]] = {}
-    for file, findings in of_file.items():
-        findings.sort(key=_by_severity)
-        blocks.setdefault(tuple(findings), []).append(file)
-
-    for shared in sorted(blocks, key=lambda findings: _by_severity(findings[0])):
-        for file in blocks[shared]:
-            yield terminal.paint(file or "(the package)", "title")
-        for finding in shared:
-            yield from terminal.paragraph(_label(finding), finding.message, finding.severity, 2)
-            yield from _fix_lines(finding, terminal, indent=4)
-            if finding.advice:
-                yield from terminal.paragraph("tip:", finding.advice, "note", indent=4)
-            if report.outcome == "planned" and finding.diff:
-                yield from (f"    {printable(line)}" for line in finding.diff.split("\n"))
-        yield ""
-
-
-def gone(findings: Sequence[Finding], terminal: Terminal, *, in_full: bool) -> Iterator[str]:
+def gone(findings: Sequence[Finding], terminal: Terminal, *, verbose: bool) -> Iterator[str]:
     """List what the baseline had, and the package no longer has."""
-    listed = findings if in_full else findings[:_GONE_LISTED]
-    for finding in listed:
+    shown = findings if verbose else findings[:_GONE_SHOWN]
+    for finding in shown:
         text = f"{finding.code} in {finding.file or 'the package'}"
         if finding.subjects:
-            text += f", for {listing(finding.subjects, most=_FILES_NAMED)}"
+            text += f", for {listing(finding.subjects, most=_NAMES_SHOWN)}"
         yield from terminal.paragraph("gone:", text, "good")
-    if unlisted := len(findings) - len(listed):
-        yield from terminal.paragraph("gone:", f"{unlisted:,} more, which -v lists.", "good")
+    if left_out := len(findings) - len(shown):
+        yield from terminal.paragraph("gone:", f"{left_out:,} more, which -v lists.", "good")
 
 
 def assumed(assumptions: Iterable[Assumption], terminal: Terminal) -> Iterator[str]:
-    """List every assumption, each with its file if it is about one."""
-    for assumption in assumptions:
-        yield from terminal.paragraph(f"assumption[{assumption.kind}]:", assumption.message, "note")
-        if assumption.file:
-            yield from terminal.paragraph("in", assumption.file, "dim", indent=2)
+    """List every assumption under its file."""
+    for file, group in groupby(assumptions, key=_file):
+        yield terminal.paint(file, "title")
+        for each in group:
+            yield from terminal.paragraph(f"assumption[{each.kind}]:", each.message, "note", 2)
 
 
-def _by_severity(finding: Finding) -> int:
-    return _SEVERITIES.index(finding.severity)
+def _causes(findings: Iterable[Finding]) -> list[_Cause]:
+    """Group the findings that read the same, and put the groups in the order of a report."""
+    causes: dict[object, _Cause] = {}
+    for finding in findings:
+        words = _label(finding), finding.message, finding.fix, finding.advice
+        causes.setdefault(words, []).append(finding)
+
+    def order(cause: _Cause) -> tuple[object, ...]:
+        is_minor = cause[0].code in _MINOR
+        return _section(cause), is_minor, _changes_python(cause), -len(cause), _files(cause)
+
+    return sorted(causes.values(), key=order)
 
 
-def _rank(finding: Finding) -> tuple[int, bool, str]:
-    return _by_severity(finding), bool(finding.fix), finding.code
+def _section(cause: _Cause) -> tuple[bool, bool, bool, bool]:
+    """Order causes: what was fixed, notes, what a repair can fix, and last what it cannot."""
+    kind = kind_of(cause[0])
+    return kind != "fixed", kind != "note", not cause[0].fix, kind == "error"
+
+
+def _choose(section: Iterable[_Cause]) -> tuple[list[_Cause], list[Finding]]:
+    """Split a section into the causes that a brief report shows, and the findings left out."""
+    shown: list[_Cause] = []
+    left_out: list[Finding] = []
+    for cause in section:
+        if _is_worth_showing(cause, [earlier[0].code for earlier in shown]):
+            shown.append(cause)
+        else:
+            left_out += cause
+    return shown, left_out
+
+
+def _is_worth_showing(cause: _Cause, shown: Sequence[str]) -> bool:
+    """Decide on a cause, given the code of each that its section shows already."""
+    first = cause[0]
+    most = _CAUSES_SHOWN[kind_of(first)]
+    if not first.fix:
+        return shown.count(first.code) < most  # the user needs the advice for every code
+    if first.fixed and (first.advice or _changes_python(cause)):
+        return True
+    if first.code in _MINOR and not _MINOR.issuperset(shown):
+        return False
+    return len(shown) < most
+
+
+def _about_left_out(left_out: Sequence[Finding], shown: Sequence[_Cause]) -> str:
+    """Count the findings left out, and name their codes and any further missing libraries."""
+    first = left_out[0]
+    number = count(len(left_out), f"more {kind_of(first)}")
+    if kind_of(first) == "fixed":
+        number = f"{len(left_out):,} more fixed"
+    elif first.fix and not first.fixed:
+        number += " with a fix"
+    text = f"and {number}, which -v lists: {listing(sorted({each.code for each in left_out}))}"
+
+    missing: dict[str, None] = {}
+    for finding in left_out:
+        if finding.code == str(Code.MISSING_LIBRARY) and not finding.fix:
+            missing |= dict.fromkeys(finding.subjects)
+    named = {name for cause in shown for name in cause[0].subjects}
+    if others := [name for name in missing if name not in named]:
+        text += f". Also missing: {listing(others, most=_LIBRARIES_SHOWN)}"
+    return text
+
+
+def _cause_lines(cause: _Cause, terminal: Terminal) -> Iterator[str]:
+    first = cause[0]
+    style = "good" if first.fixed else first.severity
+    yield from terminal.paragraph(_label(first), first.message, style, indent=2)
+    label = "fix:"
+    if first.fixed:
+        label = "changed Python source:" if _changes_python(cause) else "changed:"
+    for change in first.fix:
+        yield from terminal.paragraph(label, change, "dim", indent=4)
+    if first.advice:
+        yield from terminal.paragraph("tip:", first.advice, "note", indent=4)
 
 
 def _label(finding: Finding) -> str:
     state = {"": "", "ignore": " (ignored)", "baseline": " (in the baseline)"}[finding.accepted]
-    if finding.fixed and finding.code != str(Code.BUNDLED):
-        state = " (fixed)"
-    return f"{finding.severity}[{finding.code}]{state}:"
+    return f"{kind_of(finding)}[{finding.code}]{'' if finding.fixed else state}:"
 
 
-def _fix_lines(finding: Finding, terminal: Terminal, indent: int) -> Iterator[str]:
-    label, style = ("fixed:", "good") if finding.fixed else ("fix:", "dim")
-    for change in finding.fix:
-        yield from terminal.paragraph(label, change, style, indent)
+def _shortened(finding: Finding) -> Finding:
+    """Give a fixed finding a short message, if its code has one."""
+    if not (finding.fixed and finding.subjects and finding.code in _WHAT_WAS_WRONG):
+        return finding
+    subjects = listing([_without_python_tag(name) for name in finding.subjects], _NAMES_SHOWN)
+    return replace(finding, message=_WHAT_WAS_WRONG[finding.code].format(subjects))
+
+
+def _changes_python(cause: _Cause) -> bool:
+    return any(finding.diff for finding in cause)
+
+
+def _file(about: Finding | Assumption) -> str:
+    return about.file or "(the package)"
+
+
+def _files(cause: _Cause) -> list[str]:
+    return [_file(finding) for finding in cause]
+
+
+def _some_of(files: Sequence[str]) -> str:
+    """Name one file by its path. Count several, and name a few as briefly as tells them apart."""
+    if len(files) == 1:
+        return files[0]
+    names = [_without_python_tag(paths.basename(file)) for file in files]
+    if len(set(names[:_NAMES_SHOWN])) < len(names[:_NAMES_SHOWN]):
+        names = list(files)
+    return f"{count(len(files), 'file')}: {listing(names, most=_NAMES_SHOWN)}"
+
+
+def _without_python_tag(name: str) -> str:
+    """Shorten `_ext.cpython-311-x86_64-linux-gnu.so` to `_ext.*.so`."""
+    return _PYTHON_TAG.sub("*", name)

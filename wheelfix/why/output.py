@@ -60,17 +60,19 @@ def as_text(
 
 
 def _fault(answer: Answer, terminal: Terminal) -> Iterator[str]:
+    """Tell the likeliest cause as `check` would, and name the other faulty files."""
     first, *rest = answer.causes
     finding = first.finding
     yield from terminal.paragraph(f"{_release(first.project, answer)}:", finding.file, "title")
     if len(first.chain) > 1:
         chain = " -> ".join([first.chain[0], *map(paths.basename, first.chain[1:])])
         yield from terminal.paragraph("loaded by:", chain, "dim", indent=2)
-    yield from terminal.paragraph(f"{finding.code}:", finding.message, "error", indent=2)
+    label = f"{finding.severity}[{finding.code}]:"
+    yield from terminal.paragraph(label, finding.message, finding.severity, indent=2)
     # For a system package, the command that follows is all the advice there is.
     repeats_command = any(isinstance(each, SystemInstall) for each in first.fault.actions[:1])
     if finding.advice and not repeats_command:
-        yield from terminal.paragraph("tip:", finding.advice, "note", indent=2)
+        yield from terminal.paragraph("tip:", finding.advice, "note", indent=4)
     if first.match in _HOW_SURE and finding.file:
         yield from terminal.paragraph("", _HOW_SURE[first.match], indent=2)
 
@@ -145,7 +147,8 @@ def _unexplained(answer: Answer, test: ImportTest | None, terminal: Terminal) ->
 
     assumed = ["The program runs with this Python, and with this shell's environment variables."]
     for report in reports:
-        assumed += [f"{report.source}: {each.message}" for each in report.assumptions]
+        for each in report.assumptions:
+            assumed.append(": ".join(filter(None, [report.source, each.file, each.message])))
     assumed = list(dict.fromkeys(assumed))
     for text in assumed[:_ASSUMPTIONS_LISTED]:
         yield from terminal.paragraph("assumed:", text, "dim", indent=2)
