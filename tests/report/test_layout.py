@@ -52,6 +52,12 @@ def test_every_finding_is_under_its_file(mixed, command, verbosity):
             heading = line
 
 
+def test_each_of_several_wheels_has_a_title(mixed, build):
+    other = build(wheels.broken_files(LINUX), LINUX, name="other")
+    lines = cli("check", mixed, other, status=1).stdout.splitlines()
+    assert [line for line in lines if line.startswith("== ")] == [f"== {mixed}", f"== {other}"]
+
+
 def test_counts_of_a_check_add_up(mixed):
     output = cli("check", mixed, status=1).stdout
     numbers = counted(output)

@@ -122,7 +122,7 @@ def _emit_text(view: View, results: Sequence[Result]) -> None:
         if is_alone:
             write([*details, *next_step, *closing])
         elif details:
-            write([terminal.paint(report.source, "title"), *details, *closing, ""])
+            write([terminal.paint(f"== {report.source}", "title"), *details, *closing, ""])
         else:
             write(closing)
     if not is_alone:

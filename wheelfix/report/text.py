@@ -9,6 +9,7 @@ sections: first what was fixed, and last the errors that the user has to deal wi
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -123,25 +124,27 @@ def _choose(section: Iterable[_Cause]) -> tuple[list[_Cause], list[Finding]]:
     """Split a section into the causes that a brief report shows, and the findings left out."""
     shown: list[_Cause] = []
     left_out: list[Finding] = []
+    codes_shown: Counter[str] = Counter()
     for cause in section:
-        if _is_worth_showing(cause, [earlier[0].code for earlier in shown]):
+        if _is_worth_showing(cause, codes_shown):
             shown.append(cause)
+            codes_shown[cause[0].code] += 1
         else:
             left_out += cause
     return shown, left_out
 
 
-def _is_worth_showing(cause: _Cause, shown: Sequence[str]) -> bool:
-    """Decide on a cause, given the code of each that its section shows already."""
+def _is_worth_showing(cause: _Cause, shown: Counter[str]) -> bool:
+    """Decide on a cause, given how many of each code its section shows already."""
     first = cause[0]
     most = _CAUSES_SHOWN[kind_of(first)]
     if not first.fix:
-        return shown.count(first.code) < most  # the user needs the advice for every code
+        return shown[first.code] < most  # the user needs the advice for every code
     if first.fixed and (first.advice or _changes_python(cause)):
         return True
     if first.code in _MINOR and not _MINOR.issuperset(shown):
         return False
-    return len(shown) < most
+    return shown.total() < most
 
 
 def _about_left_out(left_out: Sequence[Finding], shown: Sequence[_Cause]) -> str:
