@@ -25,7 +25,8 @@ def test_ignored_finding_is_counted_and_not_failed_on(build):
     wheel = build({MODULE: lacking("libgone.so")}, LINUX)
     report = left_alone(wheel, ignore=["missing-library"], strict=True)
     assert accepted(report) == {("missing-library", "ignore")}
-    assert cli("check", wheel, "--ignore", "missing-library").stdout == f"{wheel}: ok; 1 ignored\n"
+    output = cli("check", wheel, "--ignore", "missing-library").stdout
+    assert output == f"{wheel}: ok; 1 ignored (-v lists it)\n"
 
 
 @pytest.mark.parametrize("code", ["unreachable-library", "swallowed-load-error", "build-path"])
