@@ -76,6 +76,8 @@ ADD = "os.add_dll_directory(here)"
         (f"if os.name == 'posix':\n    {ADD}", []),
         (f"def go():\n    if sys.platform == 'win32':\n        return\n    {ADD}\ngo()", []),
         (f"from .sub import _ext\n{ADD}", []),
+        ("d = {}\nd['a'] = here\nos.add_dll_directory(d['a'])", ["pkg"]),
+        ("d = [here]\nd.remove(here)\nfor x in d:\n    os.add_dll_directory(x)", ["pkg?"]),
         (f"def never():\n    {ADD}", []),
     ],
 )

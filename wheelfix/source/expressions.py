@@ -118,8 +118,7 @@ class Evaluator:
             case ast.Constant(value=None):
                 return []
             case ast.Name(ctx=ast.Load()):
-                bindings = self._bindings_reaching(node)
-                return self._one_of(bindings) + self._added_to(node) if bindings else [UNKNOWN]
+                return self._variable(node)
             case ast.Name():
                 return self._assigned(node)
             case ast.arg():
@@ -270,16 +269,17 @@ class Evaluator:
                 return self._operation(use, operator, value)
         return [UNKNOWN]
 
-    def _added_to(self, variable: ast.Name) -> list[Pattern]:
-        """Return the items that are put into a list after it is made."""
-        found = []
-        for method in ("add", "append", "extend", "insert"):
-            for call in self._module.calls_of(method):
-                owner = getattr(call.func, "value", None)
-                if isinstance(owner, ast.Name) and owner.id == variable.id and self._may_run(call):
-                    items = self._each(call.args[-1:])
-                    is_sure = end_of(call) < start_of(variable) and self._flow.runs(call)
-                    found += items if is_sure else _perhaps(items)
+    def _variable(self, use: ast.Name) -> list[Pattern]:
+        """Return a variable's values, and the items that are put into it afterwards."""
+        bindings = self._bindings_reaching(use)
+        found = self._one_of(bindings) if bindings else [UNKNOWN]
+        for change in filter(self._may_run, self._module.changes.get(use.id, ())):
+            match self._module.parents[change], last_name(change):
+                case _, "pop" | "remove":
+                    found = _perhaps(found)
+                case ((ast.Assign(value=item) | ast.Call(args=[*_, item])), _):
+                    is_sure = end_of(change) < start_of(use) and self._flow.runs(change)
+                    found += self._each([item]) if is_sure else _perhaps(self._each([item]))
         return found
 
     def _parameter(self, parameter: ast.arg) -> list[Pattern]:
@@ -422,7 +422,7 @@ def _perhaps(found: Iterable[Pattern]) -> list[Pattern]:
 
 
 def _any_item(items: list[Pattern]) -> list[Pattern]:
-    return items if len(items) == 1 else _perhaps(items)
+    return items if len(items) == 1 else _perhaps(items or [UNKNOWN])
 
 
 def _are_in_one_block(parent: ast.AST, one: ast.AST, other: ast.AST) -> bool:

@@ -12,11 +12,12 @@ Function = Definition | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Position = tuple[int, int]
 
+_CHANGES_IN_PLACE = frozenset(["add", "append", "extend", "insert", "pop", "remove", "update"])
 _WORTH_A_NOTE = frozenset(
     [
         ast.alias, ast.arg, ast.AsyncFunctionDef, ast.Attribute, ast.Break, ast.ClassDef,
         ast.Constant, ast.Continue, ast.FunctionDef, ast.Global, ast.Import, ast.ImportFrom,
-        ast.JoinedStr, ast.Name, ast.Nonlocal, ast.Return,
+        ast.JoinedStr, ast.Name, ast.Nonlocal, ast.Return, ast.Subscript,
     ]
 )  # fmt: skip
 
@@ -37,6 +38,7 @@ class Module:
         self.classes: dict[str, ast.ClassDef] = {}
         # By last name, so that `a.b.c` is listed under `c`.
         self.references: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        self.changes: defaultdict[str, list[ast.AST]] = defaultdict(list)  # such as `c.append`
 
         self._exits: list[ast.AST] = []
         self._bindings: defaultdict[str, list[ast.AST]] = defaultdict(list)
@@ -67,6 +69,12 @@ class Module:
                 self.strings.append(node)
             case ast.Attribute(attr=name, ctx=ast.Load()):
                 self.references[name].append(node)
+                if name in _CHANGES_IN_PLACE:
+                    self.changes[last_name(node.value)].append(node)
+            case ast.Attribute(attr=name):
+                self.changes[name].append(node)
+            case ast.Subscript(ctx=ast.Store() | ast.Del()):
+                self.changes[last_name(node.value)].append(node)
             case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
                 self._bindings[name].append(node)
             case ast.Return() | ast.Break() | ast.Continue():

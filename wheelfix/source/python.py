@@ -137,7 +137,7 @@ class PackagePython:
         # A file that takes itself out of `sys.modules` can import another module of its name.
         owner = self.files.file_of(fact.target)
         module = self.files.parse(owner) if owner == fact.file else None
-        return owner is None or (module is not None and "modules" in module.references)
+        return owner is None or (module is not None and "modules" in module.changes)
 
     def importers_by_short_name(self, module: str) -> list[str]:
         """List the files that may import a module in that way."""
@@ -154,11 +154,13 @@ class PackagePython:
     @cached_property
     def _changes_to_sys_path(self) -> list[tuple[Reader, Pattern]]:
         """Each folder that any code may put on `sys.path`, with the file that does."""
-        changes = []
+        changes: list[tuple[Reader, Pattern]] = []
         files = (file for file in self.files.code if _SYS_PATH.search(self.files.read(file)))
         for reader in filter(None, map(self.reader, files)):
-            for value in _values_given_to(reader, "sys.path", "site.addsitedir"):
-                changes.append((reader, patterns.normalise(value)))
+            folders = list(_values_given_to(reader, "sys.path"))
+            for call in reader.module.calls_of("addsitedir"):
+                folders += reader.evaluator.evaluate(call.args[0] if call.args else call)
+            changes += [(reader, patterns.normalise(folder)) for folder in folders]
         return changes
 
     def may_set_search_variable(self) -> bool:
@@ -170,20 +172,14 @@ class PackagePython:
         return False
 
 
-def _values_given_to(reader: Reader, *dotted_names: str) -> Iterator[Pattern]:
-    """Yield what a file assigns or adds to something that it imports, such as `sys.path`."""
+def _values_given_to(reader: Reader, name: str) -> Iterator[Pattern]:
+    """Yield what a file puts into a collection that it imports, such as `sys.path`."""
     module = reader.module
-    for dotted in dotted_names:
-        for reference in module.references.get(dotted.partition(".")[0], ()):
-            use = module.parents[reference]
-            if module.dotted_name(use) != dotted:
-                continue
-            for parent, child in module.ancestors(use):
-                if isinstance(parent, ast.Assign | ast.AugAssign) and child is not parent.value:
-                    yield from reader.evaluator.evaluate(parent.value)
-                elif isinstance(parent, ast.Call) and child is parent.func and parent.args:
-                    is_a_change = isinstance(module.parents[parent], ast.Expr)
-                    yield from reader.evaluator.evaluate(parent.args[-1]) if is_a_change else ()
+    for change in module.changes.get(name.rpartition(".")[2], ()):
+        match module.parents[change]:
+            case ast.Assign(value=value) | ast.AugAssign(value=value) | ast.Call(args=[*_, value]):
+                if name in map(module.dotted_name, [change, getattr(change, "value", change)]):
+                    yield from reader.evaluator.evaluate(value)
 
 
 def find_library_arguments(path: str, source: bytes) -> list[str]:
