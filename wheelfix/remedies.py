@@ -2,21 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelfix import paths
 from wheelfix.actions import Action, CondaUpgrade, Install, Wanted
 from wheelfix.findings import listing
-from wheelfix.package import dist_info
 from wheelfix.package.conda import conda_package_of
-from wheelfix.package.interpreter import Interpreter
-from wheelfix.package.metadata import Metadata, allows
+from wheelfix.package.metadata import allows, required_name
 from wheelfix.resolve import siblings
 from wheelfix.resolve.layouts import WELL_KNOWN, is_c_library
 from wheelfix.resolve.resolution import Resolution
@@ -125,24 +121,6 @@ def move(release: Release, operator: str, keeping: tuple[str, ...] = ()) -> tupl
     return (Install((Wanted(release.name, f"{operator}{version}"),), release.name, keeping),)
 
 
-def installed_requirements(interpreter: Interpreter, project: str) -> dict[str, SpecifierSet]:
-    """Map each installed distribution that requires versions of a project to those versions."""
-    required: dict[str, SpecifierSet] = {}
-    for site in interpreter.sites:
-        for name, folders in sorted(site.dist_infos.items()):
-            with suppress(OSError):
-                document = dist_info.read(folders[-1], "METADATA")
-                # Parsing every package's requirements is slow.
-                may_require = project.partition("-")[0].encode() in document.lower()
-                if not may_require or interpreter.site_of(name) is not site:
-                    continue
-                metadata = Metadata(name, frozenset(), document)
-                for each in metadata.requirements_in_force(interpreter.latest_patch):
-                    if canonicalize_name(each.name) == project and not each.url:
-                        required[name] = each.specifier & required.get(name, "")
-    return required
-
-
 def _unmet(resolution: Resolution, installed: Release) -> Remedy | None:
     """Return the remedy for a release that some installed package does not allow."""
     name = resolution.contents.metadata.name
@@ -172,8 +150,8 @@ def _requirements_on(resolution: Resolution, project: str) -> dict[str, Specifie
     required = {}
     if (declared := _declared(resolution, project)) is not None:
         required[resolution.contents.metadata.name] = declared
-    if machine := resolution.environment.machine:
-        for name, specifier in installed_requirements(machine.host.interpreter, project).items():
+    if resolution.environment.machine:
+        for name, specifier in resolution.environment.declared_versions(project).items():
             required.setdefault(name, specifier)
     return required
 
@@ -185,7 +163,7 @@ def _declared(resolution: Resolution, project: str) -> SpecifierSet | None:
         machine.host.interpreter.latest_patch if machine else ""
     )
     for requirement in (*in_force, *metadata.requirements):
-        if canonicalize_name(requirement.name) == project:
+        if required_name(requirement) == project:
             return requirement.specifier
     return None
 

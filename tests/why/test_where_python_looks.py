@@ -10,7 +10,7 @@ from support import wheels
 from support.commands import cli, linux_only, run, snapshot
 from support.toolchain import EXT, LINUX, extension, gcc, library
 
-from wheelfix.environment.installed import InstalledIndex
+from wheelfix.environment.installed import Environment
 from wheelfix.package.interpreter import inspect
 
 pytestmark = linux_only
@@ -125,11 +125,12 @@ def test_files_in_a_traceback_become_projects(venv, tmp_path):
     files = {"main.py": "import shiny", "shiny/__init__.py": INIT, f"shiny/_ext{EXT}": module}
     app = write(tmp_path / "app", files)
     traceback = run(venv.python, app / "main.py", status=1).stderr
-    index = InstalledIndex(inspect(venv.python))
-    places = re.findall(rf'{app}[^":]+', traceback)
-    names = [index.name_in_record(Path(place)) for place in places]
+    environment = Environment(inspect(venv.python))
+    places = list(map(Path, re.findall(rf'{app}[^":]+', traceback)))
+    names = [environment.name_in_record(place) for place in places]
     assert names == [None, "shiny/__init__.py", f"shiny/_ext{EXT}"]
-    assert index.projects_with_file(names[-1]) == [str(app / "shiny")]
+    assert environment.including(places).projects_with_file(names[-1]) == [str(app / "shiny")]
+    assert environment.projects_with_file(names[-1]) == []  # no look-up has changed it
 
 
 def test_files_with_no_record_are_never_written(venv, tmp_path):

@@ -50,15 +50,16 @@ def _command_for(action: Action, interpreter: Interpreter) -> Command:
 
     # These are slow to import, and most answers do without them.
     from wheelfix.commands import installers, packages
-    from wheelfix.commands.distributions import Distributions
+    from wheelfix.environment.installed import Environment
 
+    installed = Environment(interpreter)
     match action:
         case actions.Install():
-            return packages.install(action, Distributions(interpreter))
+            return packages.install(action, installed)
         case actions.Reinstall():
-            return packages.reinstall(action, Distributions(interpreter))
+            return packages.reinstall(action, installed)
         case actions.Replace():
-            return packages.replace(action, Distributions(interpreter))
+            return packages.replace(action, installed)
         case actions.CondaUpgrade():
             # `conda update` would keep to an earlier pin.
             newer = requirement(action.package, f">{action.version}")

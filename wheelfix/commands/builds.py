@@ -3,8 +3,9 @@
 import re
 from collections.abc import Collection, Iterator
 
-from wheelfix.commands.distributions import Distribution, Distributions
 from wheelfix.commands.model import NoSafeCommand
+from wheelfix.environment.distribution import Distribution
+from wheelfix.environment.installed import Environment
 from wheelfix.package.metadata import ACCELERATOR_LABEL
 
 # The index that has a project's builds with a label, such as 2.5.1+cpu.
@@ -28,12 +29,12 @@ def index_of(distribution: Distribution) -> str:
 
 
 def notes_on_new_versions(
-    installed: Distributions, changing: Collection[str], held: Collection[str]
+    installed: Environment, changing: Collection[str], held: Collection[str]
 ) -> Iterator[str]:
     """Warn of the large or different builds that come with other versions of some projects."""
     following = installed.reached_from(changing, avoiding=held).difference(changing)
     for name in [*changing, *sorted(following)]:
-        old = installed.by_name.get(name)
+        old = installed.distributions.get(name)
         if name in _CUDA_BY_DEFAULT and installed.interpreter.platform.startswith("linux"):
             verb = "fetches" if name in changing else "may fetch"
             yield (
@@ -48,7 +49,7 @@ def notes_on_new_versions(
 
 def notes_on_size(distribution: Distribution) -> Iterator[str]:
     """Warn if a project that will be fetched again is large, going by what is installed."""
-    sizes = (row.size for row in distribution.files.values())
+    sizes = (row.size for row in distribution.payload.values())
     total = sum(int(size) for size in sizes if re.fullmatch("[0-9]{1,15}", size))
     if total >= _LARGE_BYTES:
         yield f"This is a large download: {distribution.name} takes {total / 1e9:.1f} GB installed."

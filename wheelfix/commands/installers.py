@@ -1,19 +1,24 @@
 """The installers, and which of them is in charge of a project. Each knows its own arguments."""
 
+import json
 import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
 
 from packaging.specifiers import SpecifierSet
 
 from wheelfix.commands import builds
-from wheelfix.commands.distributions import Distribution, Distributions
 from wheelfix.commands.lock import Lock, active_environment
 from wheelfix.commands.model import Command, NoSafeCommand, public_url, requirement
+from wheelfix.environment.distribution import Distribution
+from wheelfix.environment.installed import Environment
 from wheelfix.findings import listing
 from wheelfix.package.conda import CondaPackage, conda_package_of
+from wheelfix.package.dist_info import is_editable
 
 Versions = Mapping[str, SpecifierSet]
 
@@ -21,7 +26,7 @@ Versions = Mapping[str, SpecifierSet]
 class Installer(ABC):
     """A program that changes some of an environment's packages."""
 
-    def __init__(self, installed: Distributions, place: Path) -> None:
+    def __init__(self, installed: Environment, place: Path) -> None:
         self.installed = installed
         self.place = place  # the environment or the folder that it changes
 
@@ -46,7 +51,7 @@ class Pip(Installer):
     """The environment's pip, or `uv pip`."""
 
     def __init__(
-        self, installed: Distributions, lock: Lock | None, uses_uv: bool, target: Path | None = None
+        self, installed: Environment, lock: Lock | None, uses_uv: bool, target: Path | None = None
     ) -> None:
         super().__init__(installed, target or installed.interpreter.prefix)
         self._lock = lock
@@ -59,7 +64,7 @@ class Pip(Installer):
         own_sites = [interpreter.purelib.resolve()] if self._uses_uv else interpreter.site_packages
         if self._target:
             own_sites = [self.place]
-        others = [name for name in guards if self.installed.by_name[name].site in own_sites]
+        others = [name for name in guards if self.installed.distributions[name].site in own_sites]
         arguments = [requirement(name, wanted[name]) for name in wanted]
         arguments += [requirement(name, guards[name]) for name in others]
         notes = []
@@ -89,7 +94,7 @@ class Pip(Installer):
         for each in same:
             notes += builds.notes_on_size(each)
             if each.is_direct:
-                releases.append(f"{requirement(each.name)} @ {each.direct_url()}")
+                releases.append(f"{requirement(each.name)} @ {direct_url(each)}")
                 continue
             releases.append(requirement(each.name, f"=={each.version}"))
             options = self._lock.index_options(each) if self._lock else []
@@ -120,7 +125,7 @@ class PipIntoFolder(Pip):
 
     def install(self, wanted: Versions, guards: Versions) -> Command:
         # Only what nothing else needs is free to follow the new versions.
-        unrelated = self.installed.by_name.keys() - self.installed.reached_from(wanted)
+        unrelated = self.installed.distributions.keys() - self.installed.reached_from(wanted)
         held = [name for name in guards if guards[name]]
         fixed = self.installed.reached_from([*unrelated, *held], avoiding=wanted)
         arguments = [requirement(name, wanted[name]) for name in wanted]
@@ -188,7 +193,7 @@ class Conda(Installer):
     """conda, mamba or micromamba, whose solver respects all of conda's packages."""
 
     def install(self, wanted: Versions, guards: Versions) -> Command:
-        packages = [self._package(self.installed.by_name[name]) for name in wanted]
+        packages = [self._package(self.installed.distributions[name]) for name in wanted]
         arguments = _channel_options(packages)
         for package, versions in zip(packages, wanted.values(), strict=True):
             arguments.append(requirement(package.name, versions).replace("===", "=="))
@@ -219,16 +224,14 @@ def conda_install(prefix: Path, arguments: Sequence[str]) -> Command:
     return Command([[program, "install", "--prefix", str(prefix), *arguments]])
 
 
-def installer_of(
-    project: str, beside: str, installed: Distributions, lock: Lock | None
-) -> Installer:
+def installer_of(project: str, beside: str, installed: Environment, lock: Lock | None) -> Installer:
     """Choose the installer for a project. One that is not installed yet goes `beside` another."""
     interpreter = installed.interpreter
-    own = installed.by_name.get(project)
+    own = installed.distributions.get(project)
     if own and (package := conda_package_of(own.dist_info / "METADATA")):
         return Conda(installed, package.prefix)
 
-    model = own or installed.by_name.get(beside)
+    model = own or installed.distributions.get(beside)
     prefers_uv = not _has_pip(installed) or bool(model and model.installer == "uv")
     uses_uv = prefers_uv and bool(shutil.which("uv"))
     if model and model.site in interpreter.outside:
@@ -238,8 +241,8 @@ def installer_of(
                 f"--path {model.site}."
             )
         # pip records a script as ../../bin/NAME, and uv would delete whatever lies there.
-        contents = installed.in_site(model.site)
-        if uses_uv and not any(name.startswith("../") for each in contents for name in each.files):
+        names = [name for each in installed.in_site(model.site) for name in each.payload]
+        if uses_uv and not any(name.startswith("../") for name in names):
             return Pip(installed, None, uses_uv=True, target=model.site)
         return PipIntoFolder(installed, None, uses_uv=False, target=model.site)
     if interpreter.is_externally_managed:
@@ -252,13 +255,38 @@ def installer_of(
     return Pip(installed, lock, uses_uv)
 
 
-def _has_pip(installed: Distributions) -> bool:
+def direct_url(distribution: Distribution) -> str:
+    """Return where a distribution came from, as installers take it after `name @`. See PEP 610."""
+    name = distribution.name
+    if is_editable(distribution.dist_info):
+        raise NoSafeCommand(f"{name} is an editable install. Build it again.")
+    try:
+        origin = json.loads(distribution.read("direct_url.json"))
+        url = origin["url"]
+        if vcs := origin.get("vcs_info"):
+            url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        url = public_url(url, name)
+        path = url2pathname(urlsplit(url).path)
+        if url.startswith("file:") and not Path(path).exists():
+            raise NoSafeCommand(
+                f"{name} came from {path}, which is gone, and a package of that name on an index "
+                "may be somebody else's."
+            )
+        if subdirectory := origin.get("subdirectory"):
+            url += f"#subdirectory={quote(subdirectory)}"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OSError):
+        message = f"{name} did not come from an index, and its direct_url.json is damaged."
+        raise NoSafeCommand(message) from None
+    return url
+
+
+def _has_pip(installed: Environment) -> bool:
     return any((site.path / "pip").is_dir() for site in installed.interpreter.sites)
 
 
 def _top_level_names(distribution: Distribution) -> set[str]:
     """Return what a distribution has directly in a folder. RECORD has scripts as `../../bin`."""
-    return {name.replace("../", "").partition("/")[0] for name in distribution.files}
+    return {name.replace("../", "").partition("/")[0] for name in distribution.payload}
 
 
 def _channel_options(packages: Collection[CondaPackage]) -> list[str]:

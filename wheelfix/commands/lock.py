@@ -12,8 +12,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from wheelfix.commands.distributions import Distribution, Distributions
 from wheelfix.commands.model import NoSafeCommand, public_url
+from wheelfix.environment.distribution import Distribution
+from wheelfix.environment.installed import Environment
 from wheelfix.toml import read_toml
 
 _DEFAULT_INDEX = "https://pypi.org/simple"
@@ -50,11 +51,11 @@ class Lock:
         return ["--no-index", "--find-links", str(folder)]
 
 
-def lock_of(installed: Distributions) -> Lock | None:
+def lock_of(installed: Environment) -> Lock | None:
     """Return the lock file that governs an environment, if one does."""
     candidates = list(_candidates(installed))
     # A project that has moved from one tool to the other may still have both files.
-    used = [each.installer for each in installed.by_name.values()] if candidates else []
+    used = [each.installer for each in installed.distributions.values()] if candidates else []
     for tool, folder in sorted(candidates, key=lambda each: -used.count(each[0])):
         try:
             return _read(tool, folder)
@@ -64,7 +65,7 @@ def lock_of(installed: Distributions) -> Lock | None:
     return None
 
 
-def _candidates(installed: Distributions) -> Iterator[tuple[str, Path]]:
+def _candidates(installed: Environment) -> Iterator[tuple[str, Path]]:
     """Yield each tool and project folder for which that tool would use this environment."""
     prefix = installed.interpreter.prefix
     for folder in dict.fromkeys([prefix.parent, Path.cwd(), *Path.cwd().parents]):
@@ -77,15 +78,16 @@ def _candidates(installed: Distributions) -> Iterator[tuple[str, Path]]:
             yield "poetry", folder
 
 
-def _is_poetrys(installed: Distributions, folder: Path) -> bool:
+def _is_poetrys(installed: Environment, folder: Path) -> bool:
     prefix = installed.interpreter.prefix
     # In its cache, Poetry names an environment after a hash of the project's folder.
     digest = hashlib.sha256(os.fsencode(os.path.normcase(folder))).digest()
     is_cached = f"-{base64.urlsafe_b64encode(digest).decode()[:8]}-py" in prefix.name
     if is_cached or (folder / ".venv").resolve() == prefix:
         return True
-    is_active = active_environment() == prefix
-    return is_active and any(each.installer == "poetry" for each in installed.by_name.values())
+    if active_environment() != prefix:
+        return False
+    return any(each.installer == "poetry" for each in installed.distributions.values())
 
 
 def active_environment() -> Path | None:

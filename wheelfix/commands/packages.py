@@ -3,17 +3,18 @@
 from wheelfix import paths
 from wheelfix.actions import Install, Reinstall, Replace
 from wheelfix.commands import builds, constraints
-from wheelfix.commands.distributions import Distribution, Distributions, project_of
-from wheelfix.commands.installers import LockedProject, installer_of
+from wheelfix.commands.installers import LockedProject, direct_url, installer_of
 from wheelfix.commands.lock import lock_of
 from wheelfix.commands.model import Command, NoSafeCommand
+from wheelfix.environment.distribution import Distribution
+from wheelfix.environment.installed import Environment
 from wheelfix.findings import listing
-from wheelfix.package.metadata import ACCELERATOR_LABEL
+from wheelfix.package.metadata import ACCELERATOR_LABEL, required_name
 
 _STRANGER = "and a package of that name on an index may be somebody else's"
 
 
-def install(action: Install, installed: Distributions) -> Command:
+def install(action: Install, installed: Environment) -> Command:
     """Ask for versions that all installed packages allow, and guard their other requirements."""
     changing = [each.project for each in action.wanted]
     lock = lock_of(installed)
@@ -40,11 +41,11 @@ def install(action: Install, installed: Distributions) -> Command:
     return Command(steps, notes)
 
 
-def reinstall(action: Reinstall, installed: Distributions) -> Command:
+def reinstall(action: Reinstall, installed: Environment) -> Command:
     """Install the same version from the same place. An installer fetches it before it removes."""
     distribution = _distribution(action.project, installed)
     installer = installer_of(action.project, action.project, installed, lock_of(installed))
-    is_one_wheel = distribution.is_direct and distribution.direct_url().endswith(".whl")
+    is_one_wheel = distribution.is_direct and direct_url(distribution).endswith(".whl")
     if action.needs_another_build and is_one_wheel:
         raise NoSafeCommand(
             f"{action.project} came from a wheel that does not fit here, {_STRANGER}. "
@@ -53,21 +54,21 @@ def reinstall(action: Reinstall, installed: Distributions) -> Command:
     return installer.reinstall(distribution)
 
 
-def replace(action: Replace, installed: Distributions) -> Command:
+def replace(action: Replace, installed: Environment) -> Command:
     """Remove a distribution that nothing needs, once its replacement has been installed."""
     old = _distribution(action.old, installed)
-    for name, _ in installed.required_of(old.name):
+    for name, _ in constraints.required_of(old.name, installed):
         raise NoSafeCommand(f"{name} requires {old.name}, so that cannot be removed.")
     if origin := _other_origin(old.name, installed):
         raise NoSafeCommand(f"{origin}, so it might not be had again once it is removed.")
 
-    new = installed.by_name.get(action.new)
-    lost = old.files.keys() - (new.files if new else ())
+    new = installed.distributions.get(action.new)
+    lost = old.payload.keys() - (new.payload if new else ())
     own = [name for name in lost if not paths.folder_of(name).endswith((".libs", ".dylibs"))]
-    if not action.is_drop_in and (own or not old.files):
+    if not action.is_drop_in and (own or not old.payload):
         raise NoSafeCommand(f"{old.name} has files that {action.new} lacks, so it has to stay.")
     for other in installed.in_site(old.site):
-        if other is not old and not lost.isdisjoint(other.files):
+        if other is not old and not lost.isdisjoint(other.payload):
             raise NoSafeCommand(f"Removing {old.name} would delete files of {other.name}.")
 
     installer = installer_of(old.name, old.name, installed, lock_of(installed))
@@ -80,20 +81,20 @@ def replace(action: Replace, installed: Distributions) -> Command:
     return Command([*steps, removal.steps[-1], steps[-1]], [note, *notes])
 
 
-def _distribution(project: str, installed: Distributions) -> Distribution:
-    if project not in installed.by_name:
+def _distribution(project: str, installed: Environment) -> Distribution:
+    if project not in installed.distributions:
         raise NoSafeCommand(f"No installer put {project} here. Build it again.")
-    return installed.by_name[project]
+    return installed.distributions[project]
 
 
-def _other_origin(project: str, installed: Distributions) -> str:
+def _other_origin(project: str, installed: Environment) -> str:
     """Say what shows that a project is not from an index, or return an empty string."""
-    if own := installed.by_name.get(project):
+    if own := installed.distributions.get(project):
         if own.is_direct:
             return f"{project} came from a file, a folder or a URL"
         if own.label and not ACCELERATOR_LABEL.fullmatch(own.label):
             return f"{project} {own.version} is a local build"
-    for other in installed.by_name.values():
-        if any(each.url and project_of(each) == project for each in other.metadata.requirements):
+    for other in installed.distributions.values():
+        if any(each.url and required_name(each) == project for each in other.metadata.requirements):
             return f"{other.name} requires {project} from a URL"
     return ""

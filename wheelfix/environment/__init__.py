@@ -1,1 +1,6 @@
-"""Whatever lies outside a package, indexed once a run for siblings, the host and `why` alike."""
+"""Whatever lies outside the package that is being checked.
+
+`installed.Environment` holds the distributions of one interpreter, and a `siblings.Sibling` lists
+the libraries of another wheel or of a site-packages. From those, `surroundings` picks what the
+dependencies of one package could come across.
+"""

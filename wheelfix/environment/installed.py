@@ -1,178 +1,134 @@
-"""The index of a Python environment: its distributions, their files, and the host's libraries."""
+"""A Python environment: the projects that its interpreter can import, and their files."""
 
 import functools
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from wheelfix import paths
-from wheelfix.environment.index import Index, environment_among
-from wheelfix.environment.libraries import Sibling, SiteSibling, read_host_file
-from wheelfix.environment.unlisted import UnlistedProjects
+from wheelfix.environment.distribution import Distribution
+from wheelfix.environment.siblings import Sibling, read_host_file
 from wheelfix.errors import InputError
 from wheelfix.findings import listing
 from wheelfix.package import dist_info
-from wheelfix.package.contents import Contents
-from wheelfix.package.installed import Installed
 from wheelfix.package.interpreter import Interpreter
-from wheelfix.package.metadata import Metadata
-from wheelfix.package.site import Site
-from wheelfix.package.unlisted import Unlisted
+from wheelfix.package.metadata import Metadata, required_name
+from wheelfix.package.site import module_name
+from wheelfix.package.unlisted import Unlisted, importable_in, top_level_of
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.environment import Environment, ThisMachine
-from wheelfix.resolve.tree import Node
+from wheelfix.resolve.environment import ThisMachine
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+    from packaging.specifiers import SpecifierSet
 
 
 class InstalledFile(NamedTuple):
-    """A file of a distribution."""
+    """A file of a project."""
 
     project: str
     name: str  # as RECORD lists it
     location: Path
 
 
-class InstalledIndex(Index):
-    """The index for installed distributions, which may rightly use the paths of this machine.
+class Environment:
+    """All that one interpreter can import. A look-up may fill a cache, but changes no answer.
 
-    `projects` has the distributions. The methods also take and give the projects with no metadata.
+    A project is either a distribution, or native code that has no metadata, such as a build tree.
+    The latter is named by its absolute path, which cannot be taken for a distribution's name.
     """
 
-    interpreter: Interpreter
-
-    def __init__(self, interpreter: Interpreter, siblings: Iterable[Sibling] = ()) -> None:
-        super().__init__(siblings)
+    def __init__(
+        self, interpreter: Interpreter, mentioned: Mapping[str, Unlisted] | None = None
+    ) -> None:
         self.interpreter = interpreter
-        self.projects: dict[str, Site] = {}  # each with the first site-packages that has it
-        self._sites: dict[Path, SiteSibling] = {}
+        self.distributions: dict[str, Distribution] = {}  # of two with one name, the first
         for site in interpreter.sites:
-            self._sites[site.path] = SiteSibling(site)
-            for project in site.dist_infos:
-                self.projects.setdefault(project, site)
-        self._unlisted = UnlistedProjects(interpreter, self.projects)
-        self._asked_about: dict[str, str] = {}  # the project, by what `name_in_record` returned
-        self._file_at = functools.cache(read_host_file)
+            for name in site.dist_infos:
+                self.distributions.setdefault(name, Distribution(name, site, interpreter.platform))
+        self.file_at = functools.cache(read_host_file)
+        self._sites = {site.path: site for site in interpreter.sites}
+        self._mentioned = mentioned or {}  # the owner of each file that `including` was given
+        self._tree = functools.cache(self._read_tree)
         self._machines: dict[str, ThisMachine] = {}  # by loader
 
-    # What lies around one distribution.
+    def __getitem__(self, project: str) -> Distribution | Unlisted:
+        return self.distributions.get(project) or self._tree(Path(project))
 
-    def environment_of(self, contents: Contents, platform: Platform) -> Environment:
-        assert isinstance(contents.package, Installed | Unlisted)
-        folder = contents.package.site
-        own_sites = [site for site in self._sites.values() if site.path == folder]
-        near = environment_among([*own_sites, *self.siblings], contents)
-        if isinstance(contents.package, Unlisted):  # no RECORD tells its files from a sibling's
-            own_paths = {file.path for file in contents.files}
-            near = replace(near, nodes=[node for node in near.nodes if node.path not in own_paths])
+    def including(self, locations: Iterable[Path]) -> "Environment":
+        """Return the environment with the code at these paths too, as a traceback may name them."""
+        mentioned = {}
+        for location in map(_real, locations):
+            if tree := self._unlisted_owner(location):
+                mentioned[tree.name_of(location)] = tree
+        return Environment(self.interpreter, mentioned) if mentioned else self
 
-        other_sites = [site for site in self._sites.values() if site.path != folder]
-        near_names = {paths.name_key(node.filename) for node in near.nodes}
-        elsewhere: dict[str, str] = {}
-        for node in environment_among(other_sites, contents).nodes:
-            key = paths.name_key(node.filename)
-            if key not in near_names and node.scheme == "site":
-                elsewhere.setdefault(key, f"{node.evidence}/{paths.in_site(node.path)}")
+    # The machine
 
-        def nearest_version(project: str) -> str:
-            if own_sites and project in own_sites[0].site.dist_infos:
-                return own_sites[0].site.version_of(project)
-            return self.version_of(project)
+    @cached_property
+    def site_siblings(self) -> list[Sibling]:
+        """The libraries of each site-packages."""
+        return [Sibling.of_site(site) for site in self.interpreter.sites]
 
-        absolute_rpaths = (rpath for rpath in contents.rpaths if rpath.startswith("/"))
-        return replace(
-            near,
-            nodes=[*near.nodes, *self._reached_outside(folder, contents, platform)],
-            is_installed=True,
-            machine=self._machine_for(platform),
-            versions=nearest_version,
-            site_in_prefix="" if platform.routes_in_python else "/".join(folder.parts[-3:]),
-            existing_rpaths=frozenset(filter(os.path.isdir, absolute_rpaths)),
-            elsewhere=elsewhere,
-        )
-
-    def _reached_outside(
-        self, site: Path, contents: Contents, platform: Platform
-    ) -> Iterator[Node]:
-        """Yield the files outside site-packages that an rpath or a dependency leads to."""
-        places: set[str] = set()
-        folders: set[str] = set()
-        for file, binary in contents.each_binary():
-            here = paths.folder_of(file.path)
-            names = [dependency.name for dependency in binary.dependencies]
-            folders.update(_outside_site(binary.rpaths, platform, here))
-            places.update(_outside_site(names, platform, here))
-        for folder in folders:
-            places.update(f"{folder}/{name}" for name in contents.dependency_names)
-
-        for place in sorted(places):
-            real_path = place
-            if not place.startswith("/"):
-                real_path = os.path.join(site, paths.route(".", paths.SITE, place))
-            if node := self._file_at(real_path):
-                yield replace(node, path=place)
-
-    def _machine_for(self, platform: Platform) -> ThisMachine | None:
+    def machine_for(self, platform: Platform) -> ThisMachine | None:
         """Return this machine, unless the platform is not the interpreter's or has no host."""
-        program = self._file_at(str(self.interpreter.program))
-        if program is None:
-            return None
-        python_binary = next(filter(platform.runs, program.binaries), None)
+        program = self.file_at(str(self.interpreter.program))
+        python_binary = next(filter(platform.runs, program.binaries), None) if program else None
         if python_binary is None:
             return None
         if platform.loader.name not in self._machines:
             host = platform.host(self.interpreter, python_binary)
             if host is None:
                 return None
-            self._machines[platform.loader.name] = ThisMachine(host, self._file_at)
+            self._machines[platform.loader.name] = ThisMachine(host, self.file_at)
         return self._machines[platform.loader.name]
 
-    # What to check.
+    # What to check
 
     def audited(self) -> list[str]:
         """Return all that is installed, or with --path all that those folders hold."""
         given = self.interpreter.given
         projects = []
-        for project, site in self.projects.items():
-            if not given or site.path in given:
-                projects.append(project)
+        for name, distribution in self.distributions.items():
+            if not given or distribution.site in given:
+                projects.append(name)
         for folder in given or self.interpreter.folders:
             if given or folder not in self.interpreter.site_packages:
-                projects += self._unlisted.in_folder(folder)
+                projects += (tree.name for tree in self._unlisted_in(folder))
         return list(dict.fromkeys(projects))
 
     def hiding(self, name: str) -> list[str]:
         """Return the native code with no metadata that Python imports in a distribution's place."""
-        site = self.projects.get(canonicalize_name(name))
-        if site is None:
+        distribution = self.distributions.get(canonicalize_name(name))
+        if distribution is None:
             return []
         folders = self.interpreter.folders
-        modules = {file.partition("/")[0] for file in self.files_of(canonicalize_name(name))}
+        tops = {file.partition("/")[0] for file in distribution.names}
         found = []
-        for folder in folders[: folders.index(site.path)]:
-            for project in self._unlisted.in_folder(folder):
-                if Path(project).is_absolute() and Path(project).name in modules:
-                    found.append(project)
+        for folder in folders[: folders.index(distribution.site)]:
+            for tree in self._unlisted_in(folder):
+                if tree.name not in self.distributions and Path(tree.name).name in tops:
+                    found.append(tree.name)
         return found
 
-    def unlisted(self, name: str) -> Unlisted | None:
+    def unlisted(self, target: str) -> Unlisted | None:
         """Return the files of an editable install, or of a path or a module with no metadata."""
-        project: str = canonicalize_name(name)
-        if project in self.projects:
-            return self._unlisted.found.get(project)
-        if os.path.basename(name) != name and os.path.exists(name):
-            return self._unlisted.found.get(self._unlisted.at(_real(Path(name))) or "")
-        for folder in self.interpreter.given or self._unlisted.folders:
-            for project in self._unlisted.importable_as(name, folder):
-                if project not in self.projects:
-                    return self._unlisted.found[project]
+        if distribution := self.distributions.get(canonicalize_name(target)):
+            return distribution.editable
+        if target in self._known_trees:
+            return self._known_trees[target]
+        if os.path.basename(target) != target and os.path.exists(target):
+            return self._unlisted_at(_real(Path(target)))
+        for folder in self.interpreter.given or self._import_path:
+            for tree in self._unlisted_in(folder, target):
+                if tree.name not in self.distributions:
+                    return tree
         return None
-
-    # What a project has.
 
     def dist_infos_of(self, name: str) -> Sequence[Path]:
         """Return a project's .dist-info folders in the site that Python would import it from.
@@ -197,124 +153,113 @@ class InstalledIndex(Index):
             tip = f"That is an import name of {listing(owners)}, which is the name to give."
         raise InputError(f"it is not installed in {self.interpreter.prefix}", tip)
 
+    # Versions and requirements, which are read and never resolved
+
     def version_of(self, project: str) -> str:
         """Return the installed version, or an empty string if there is none."""
-        if project not in self.projects:
-            return ""
-        return self.projects[project].version_of(project)
+        site = self.interpreter.site_of(project)
+        return site.version_of(project) if site else ""
 
-    def files_of(self, project: str) -> Collection[str]:
-        """Return the names that a project's RECORD lists, if that can be read, or would list."""
-        if project in self._unlisted.found:
-            return self._unlisted.found[project].names
-        with suppress(InputError, OSError):  # it is reported if the project is checked
-            return self.projects[project].files_of(project)
-        return ()
+    def in_site(self, site: Path) -> list[Distribution]:
+        """List the distributions that are installed in one folder."""
+        return [each for each in self.distributions.values() if each.site == site]
 
-    def location_of(self, project: str, name: str) -> Path:
-        """Return where one of a project's files lies."""
-        if project in self._unlisted.found:
-            return self._unlisted.found[project].site / name
-        return self.projects[project].path / name
+    def declared_versions(self, project: str) -> dict[str, "SpecifierSet"]:
+        """Map each distribution that itself requires a project to the versions that it allows."""
+        declared: dict[str, SpecifierSet] = {}
+        for site in self._sites:
+            for distribution in sorted(self.in_site(site), key=lambda each: each.name):
+                name, metadata = distribution.name, distribution.metadata
+                if project.partition("-")[0].encode() not in metadata.document.lower():
+                    continue  # parsing every package's requirements is slow
+                for each in metadata.requirements_in_force(self.interpreter.latest_patch):
+                    if required_name(each) == project and not each.url:
+                        declared[name] = each.specifier & declared.get(name, "")
+        return declared
 
-    def is_native(self, project: str) -> bool:
-        """Say whether a project has a library, or is for one platform."""
-        names = self.files_of(project)
-        if not names:
-            return dist_info.may_have_native_code(self._newest_dist_info(project))
-        if any(map(paths.looks_like_library, names)):
-            return True
-        return b"-any" not in dist_info.read(self._newest_dist_info(project), "WHEEL")
-
-    def with_requirements(self, projects: Iterable[str]) -> list[str]:
-        """Return these projects, and each installed one that they require, however indirectly."""
-        found = list(projects)
-        for project in found:
-            if project not in self.projects:
-                continue
-            document = dist_info.read(self._newest_dist_info(project), "METADATA")
-            required = Metadata(project, frozenset(), document).always_requires
-            found += sorted(set(required).intersection(self.projects).difference(found))
+    @cached_property
+    def requirements(self) -> dict[str, list["Requirement"]]:
+        """What each distribution requires. With `a[fast]`, that is also what the extra requires."""
+        python = self.interpreter.latest_patch
+        found = {}
+        for name, distribution in self.distributions.items():
+            found[name] = list(distribution.metadata.requirements_in_force(python))
+            for each in found[name]:
+                if other := self.distributions.get(required_name(each)):
+                    for extra in sorted(each.extras):
+                        added = other.metadata.requirements_in_force(python, extra)
+                        known = [*found[name], *other.metadata.requirements_in_force(python)]
+                        found[name] += [new for new in added if new not in known]
         return found
 
-    def _newest_dist_info(self, project: str) -> Path:
-        return self.projects[project].dist_infos[project][-1]
+    def reached_from(self, projects: Iterable[str], avoiding: Collection[str] = ()) -> set[str]:
+        """Return the installed ones among some projects and all that they require, in turn."""
+        reached: set[str] = set()
+        pending = list(projects)
+        while pending:
+            name = pending.pop()
+            if name in self.distributions and name not in reached and name not in avoiding:
+                reached.add(name)
+                pending += map(required_name, self.requirements[name])
+        return reached
 
-    # Which projects have something.
+    # Which projects have something
 
     @cached_property
-    def _all_projects(self) -> list[str]:
-        """The distributions, and then whatever else Python can import from here."""
-        projects = sorted(self.projects)
-        for folder in self._unlisted.folders:
-            projects += self._unlisted.in_folder(folder)
-        return list(dict.fromkeys([*projects, *self._unlisted.found]))
-
-    @cached_property
-    def native_projects(self) -> list[str]:
-        """Every project that may have native code."""
-        return list(filter(self.is_native, self._all_projects))
+    def projects(self) -> list[str]:
+        """The distributions, and then whatever other native code Python can import from here."""
+        projects = sorted(self.distributions)
+        for folder in self._import_path:
+            projects += (tree.name for tree in self._unlisted_in(folder))
+        return list(dict.fromkeys([*projects, *self._known_trees]))
 
     @cached_property
     def libraries(self) -> list[InstalledFile]:
         """Every file of a project that is named like a library."""
         found = []
-        for project in self._all_projects:
-            for name in sorted(filter(paths.looks_like_library, self.files_of(project))):
-                found.append(InstalledFile(project, name, self.location_of(project, name)))
+        for project in self.projects:
+            for name in sorted(filter(paths.looks_like_library, self[project].names)):
+                found.append(InstalledFile(project, name, self[project].location_of(name)))
         return found
 
     def name_in_record(self, location: Path) -> str | None:
-        """Return what a RECORD would call a path, if it lies in the environment or is native code.
-
-        Native code with no metadata becomes a project here, wherever it lies.
-        """
-        real = _real(location)
-        sites = [site for site in self._sites if real.is_relative_to(site)]
-        if not sites and real.is_relative_to(self.interpreter.prefix):
-            sites = [site for site in self._sites if site not in self.interpreter.outside]
-        names = [Path(os.path.relpath(real, site)).as_posix() for site in sites]
-        for site, name in zip(sites, names, strict=True):
-            listed = self._sites[site].site
-            for project in listed.owners_of(name) or listed.importable_as(name):
-                if self.projects[project] is listed and project not in self._unlisted.found:
-                    return name
-
-        is_environment = real in (self.interpreter.prefix, *self.interpreter.site_packages)
-        is_code = real.suffix == ".py" or paths.looks_like_library(real.name)
-        may_be_code = os.path.isdir(real) or (is_code and os.path.isfile(real))
-        if may_be_code and not is_environment and (owner := self._unlisted.at(real)):
-            name = self._unlisted.found[owner].name_of(real)
-            self._asked_about[name] = owner
-            return name
-        return names[0] if names else None
+        """Return what a RECORD would call a path, if it is in the environment or is native code."""
+        location = _real(location)
+        if tree := self._unlisted_owner(location):
+            return tree.name_of(location)
+        names = self._names_in_sites(location)
+        listed = [name for site, name in names.items() if self._is_listed(site, name)]
+        return next(iter([*listed, *names.values()]), None)
 
     def projects_named(self, word: str) -> list[str]:
-        """Return the project of this name, if it is installed."""
+        """Return the distribution of this name, if it is installed."""
         project = canonicalize_name(word)
-        return [project] if project in self.projects else []
+        return [project] if project in self.distributions else []
 
     def projects_with_file(self, name: str) -> list[str]:
         """Return the projects that list a file below site-packages, or have files in a folder."""
-        if name in self._asked_about:
-            return [self._asked_about[name]]
+        if name in self._mentioned:
+            return [self._mentioned[name].name]
         owners = []
         for site in self.interpreter.sites:
             owners += site.owners_of(name)
         return owners or self._importable_as(name.rstrip("/"))
 
     def projects_with_module(self, module: str) -> list[str]:
-        """Return the projects with the longest part of a dotted name, led by its package's.
+        """Return the projects that have a module such as `a.b.c`, or else `a.b`, or else `a`.
 
         Failing that, the name is taken for an extension module's, in whichever package.
         """
         parts = module.split(".")
-        unlisted = self._unlisted_with_module(parts[0])
+        unlisted: list[str] = []
+        for folder in self._import_path:
+            unlisted += (tree.name for tree in self._unlisted_in(folder, parts[0]))
+            if folder in self._sites and self._sites[folder].importable_as(parts[0]):
+                break  # that distribution hides whatever the later folders have
         while parts:
             stem = "/".join(parts)
             if owners := self._importable_as(stem):
-                init = f"{stem}/__init__.py"
-                owners.sort(key=lambda project: init not in self.files_of(project))
+                owners.sort(key=lambda project: f"{stem}/__init__.py" not in self[project].names)
                 return list(dict.fromkeys([*unlisted, *owners]))
             parts.pop()
         if unlisted:
@@ -322,22 +267,13 @@ class InstalledIndex(Index):
         owners = [each.project for each in self.libraries if f"/{module}." in f"/{each.name}"]
         return list(dict.fromkeys(owners))
 
-    def _unlisted_with_module(self, top_level: str) -> list[str]:
-        """Return the unlisted projects of a top-level name that no distribution hides."""
-        found = []
-        for folder in self._unlisted.folders:
-            found += self._unlisted.importable_as(top_level, folder)
-            if folder in self._sites and self._sites[folder].site.importable_as(top_level):
-                break
-        return found
-
     def projects_with_library(self, filenames: Collection[str]) -> list[str]:
         """Return the projects that have a library of one of these names, or depend on one."""
         wanted = set(map(paths.name_key, filenames))
         owners = []
         for library in self.libraries:
             names = [library.name]
-            if node := self._file_at(str(library.location)):
+            if node := self.file_at(str(library.location)):
                 for binary in node.binaries:
                     names += (dependency.name for dependency in binary.dependencies)
             if any(paths.name_key(paths.basename(name)) in wanted for name in names):
@@ -345,13 +281,86 @@ class InstalledIndex(Index):
         return list(dict.fromkeys(owners))
 
     def _importable_as(self, top_level: str) -> list[str]:
+        """Return the distributions that have a package or a module of this name."""
         owners = []
         for site in self.interpreter.sites:
             owners += site.importable_as(top_level)
-        for project, package in self._unlisted.found.items():
-            if project in self.projects and top_level in package.modules:
-                owners.append(project)
+        for name, distribution in self.distributions.items():
+            if distribution.editable and top_level in distribution.editable.modules:
+                owners.append(name)
         return list(dict.fromkeys(owners))
+
+    def _names_in_sites(self, location: Path) -> dict[Path, str]:
+        """Map each site-packages whose RECORDs could list a path to the name that they'd use."""
+        sites = [site for site in self._sites if location.is_relative_to(site)]
+        if not sites and location.is_relative_to(self.interpreter.prefix):
+            sites = [site for site in self._sites if site not in self.interpreter.outside]
+        return {site: Path(os.path.relpath(location, site)).as_posix() for site in sites}
+
+    def _is_listed(self, site: Path, name: str) -> bool:
+        """Say whether a file or a folder belongs to an ordinary distribution that Python uses."""
+        owners = self._sites[site].owners_of(name) or self._sites[site].importable_as(name)
+        distributions = [self.distributions[owner] for owner in owners]
+        return any(each.site == site and not each.editable for each in distributions)
+
+    # Code that no RECORD lists
+
+    @cached_property
+    def _import_path(self) -> list[Path]:
+        """The folders that `python -c` would import from here, in its order."""
+        folders = list(self.interpreter.folders)
+        if not os.environ.get("PYTHONSAFEPATH"):
+            with suppress(OSError):  # the working directory may have been deleted
+                folders.insert(0, Path.cwd())
+        return list(dict.fromkeys(folders))
+
+    @cached_property
+    def _known_trees(self) -> dict[str, Unlisted]:
+        """The editable installs and the code that `including` was given, by project."""
+        editables = [each.editable for each in self.distributions.values() if each.editable]
+        return {tree.name: tree for tree in (*editables, *self._mentioned.values())}
+
+    def _unlisted_in(self, folder: Path, module: str | None = None) -> Iterator[Unlisted]:
+        """Yield the native code in a folder of `sys.path`: all of it, or that of one name."""
+        if module is not None:
+            tops = [
+                top for top in importable_in(folder, [module]) if module_name(top.name) == module
+            ]
+        elif folder in self.interpreter.given:
+            # All that a folder of --path holds was installed, namespace packages included.
+            tops = list(importable_in(folder, os.listdir(folder)))
+        else:
+            tops = list(importable_in(folder))
+        site = self._sites.get(folder)
+        for top in tops:
+            if top.suffix == ".py" or (site and top.name in site.top_level_names):
+                continue
+            if tree := self._unlisted_at(top):
+                yield tree
+
+    def _unlisted_owner(self, location: Path) -> Unlisted | None:
+        """Return the native code that a path is part of, unless an ordinary distribution has it."""
+        if location in (self.interpreter.prefix, *self.interpreter.site_packages):
+            return None
+        is_code = location.suffix == ".py" or paths.looks_like_library(location.name)
+        if not os.path.isdir(location) and not (is_code and os.path.isfile(location)):
+            return None
+        names = self._names_in_sites(location)
+        if any(self._is_listed(site, name) for site, name in names.items()):
+            return None
+        return self._unlisted_at(location)
+
+    def _unlisted_at(self, location: Path) -> Unlisted | None:
+        """Return the editable install that has a path, or else its package if that is native."""
+        for tree in self._known_trees.values():
+            if tree.has(location):
+                return tree
+        tree = self._tree(top_level_of(location))
+        return tree if tree.is_native else None
+
+    def _read_tree(self, top: Path) -> Unlisted:
+        metadata = Metadata.for_platform(str(top), self.interpreter.platform)
+        return Unlisted(metadata, top.parent, [top], [module_name(top.name)])
 
 
 def _real(location: Path) -> Path:
@@ -359,11 +368,3 @@ def _real(location: Path) -> Path:
     if location.name in ("", ".."):
         return location.resolve()
     return Path(os.path.realpath(location.parent), location.name)
-
-
-def _outside_site(texts: Iterable[str], platform: Platform, folder: str) -> Iterator[str]:
-    """Yield where each rpath or dependency of a file in `folder` leads, if not to site-packages."""
-    for text in texts:
-        path = platform.loader.expand(text, folder)
-        if path and not paths.in_site(paths.normalise(path)):
-            yield paths.normalise(path)

@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-import threading
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -31,16 +30,11 @@ class LoadTester:
     """Loads packages with the interpreter of one environment, beside wheels or site-packages."""
 
     def __init__(
-        self,
-        interpreter: Interpreter,
-        siblings: Sequence[Path],
-        options: Options,
-        stopping: threading.Event,
+        self, interpreter: Interpreter, siblings: Sequence[Path], options: Options
     ) -> None:
         self._interpreter = interpreter
         self._siblings = siblings
         self._options = options
-        self._stopping = stopping
 
     def run(
         self, contents: Contents, resolution: Resolution | None
@@ -81,9 +75,7 @@ class LoadTester:
         return self._options.installed or not supported.isdisjoint(package.metadata.tags)
 
     def _lay_out(self, package: Package, prefix: Path) -> TrialEnvironment:
-        trial = TrialEnvironment(
-            prefix, self._interpreter, self._options.load_timeout, self._stopping
-        )
+        trial = TrialEnvironment(prefix, self._interpreter, self._options.load_timeout)
         trial.unpack(package)
         sites = []
         for path in self._siblings:

@@ -2,34 +2,22 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import tempfile
-import threading
-import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.blob import save
 from wheelfix.errors import RepairError
+from wheelfix.loadtest import child
+from wheelfix.loadtest.child import Ending
 from wheelfix.package.base import Package
 from wheelfix.package.interpreter import Interpreter
 from wheelfix.package.site import Site
 
-_QUOTED_BYTES = 2000
+_QUOTED_CHARACTERS = 2000
 _QUOTED_LINES = 8
-
-
-class Ending(NamedTuple):
-    """How a process ended."""
-
-    status: int | None  # None if it had to be stopped
-    output: str  # the last of it, on one line
-    failure: str  # both of those as a phrase, and empty after a success
 
 
 class TrialEnvironment:
@@ -38,9 +26,7 @@ class TrialEnvironment:
     The package is unpacked into it, beside links to the other environment's packages.
     """
 
-    def __init__(
-        self, prefix: Path, interpreter: Interpreter, timeout: float, stopping: threading.Event
-    ) -> None:
+    def __init__(self, prefix: Path, interpreter: Interpreter, timeout: float) -> None:
         created = subprocess.run(
             [interpreter.python, "-I", "-S", "-m", "venv", "--without-pip", prefix],
             capture_output=True,
@@ -58,7 +44,6 @@ class TrialEnvironment:
         self._original_python = interpreter.python
         self._projects: list[str] = []
         self._timeout = timeout
-        self._stopping = stopping
 
     def location(self, install_path: str) -> Path:
         """Return where a file with this install path lies."""
@@ -108,25 +93,12 @@ class TrialEnvironment:
         return self._start(command, None)
 
     def _start(self, command: str | Sequence[str | Path], folder: Path | None) -> Ending:
-        # A file, not a pipe: a stray grandchild could hold a pipe open for ever.
-        with tempfile.TemporaryFile() as output:
-            process = subprocess.Popen(
-                command,
-                shell=isinstance(command, str),
-                env=self._variables(),
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-            status = wait(process, self._timeout, self._stopping)
-            output.seek(max(0, output.seek(0, os.SEEK_END) - _QUOTED_BYTES))
-            lines = output.read().decode(errors="replace").strip().splitlines()
+        """Run a command. The last of its output is put on one line, and into its failure."""
+        ended = child.run(command, self._variables(), self._timeout, cwd=folder)
+        lines = ended.output[-_QUOTED_CHARACTERS:].strip().splitlines()
         words = " | ".join(lines[-_QUOTED_LINES:]).replace(f"{self._site}{os.sep}", "")
-        if status == 0:
-            return Ending(status, words, "")
-        return Ending(status, words, f"{describe(status, self._timeout)}: {words or 'no output'}")
+        failure = f"{ended.failure}: {words or 'no output'}" if ended.failure else ""
+        return ended._replace(output=words, failure=failure)
 
     def _variables(self) -> dict[str, str]:
         """Return the environment variables for a process. None of them helps the loader."""
@@ -145,55 +117,21 @@ class TrialEnvironment:
         }
 
 
-def wait(
-    process: "subprocess.Popen[bytes]", timeout: float, stopping: threading.Event
-) -> int | None:
-    """Return the exit status, or None after the time limit. End all that it started."""
-    deadline = time.monotonic() + timeout
-    try:
-        while process.poll() is None and time.monotonic() < deadline:
-            if stopping.is_set():
-                break
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
-    finally:  # Ctrl-C does not reach a process in a session of its own
-        status = process.poll()
-        if sys.platform == "win32":
-            if status is None:
-                stop = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
-                subprocess.run(stop, capture_output=True, check=False)
-                process.kill()
-        else:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-    return status
-
-
-def describe(status: int | None, timeout: float) -> str:
-    """Say how a process failed, as a phrase that follows its name."""
-    if status is None:
-        return f"hung, and timed out after {timeout:g} s"
-    if status < 0:
-        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
-    return f"failed with status {status}"
-
-
 def _link_into(
     target: Path, original: Path, folder: str, replaced: Collection[str], mixed: Collection[str]
 ) -> None:
     """Link all that `original` has and `target` lacks, except the files of replaced projects."""
-    for child in original.iterdir():
-        name, link = paths.join(folder, child.name), target / child.name
-        if name in replaced or child.name == "__pycache__" or link.is_symlink():
+    for entry in original.iterdir():
+        name, link = paths.join(folder, entry.name), target / entry.name
+        if name in replaced or entry.name == "__pycache__" or link.is_symlink():
             continue
-        if child.is_dir() and (link.is_dir() or name in mixed):
+        if entry.is_dir() and (link.is_dir() or name in mixed):
             link.mkdir(exist_ok=True)
-            _link_into(link, child, name, replaced, mixed)
+            _link_into(link, entry, name, replaced, mixed)
             if not any(link.iterdir()):
                 link.rmdir()
         elif not link.exists():
-            _link(link, child)
+            _link(link, entry)
 
 
 def _link(link: Path, original: Path) -> None:

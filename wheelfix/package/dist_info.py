@@ -7,14 +7,15 @@ import posixpath
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from wheelfix import paths
+from packaging.tags import Tag, parse_tag
+
 from wheelfix.blob import FileBlob
 from wheelfix.errors import InputError
 from wheelfix.package import record
-from wheelfix.package.metadata import header_values, project_of
+from wheelfix.package.metadata import header_values
 from wheelfix.workers import check_stop
 
 
@@ -41,7 +42,7 @@ def parse_record(data: bytes, site: Path) -> dict[str, record.Row]:
 
 @functools.lru_cache(maxsize=8)
 def _parse_plain_record(data: bytes) -> dict[str, record.Row]:
-    """The index, the package and a rule ask for the same rows in turn, and they may be many."""
+    """The site, the package and a rule ask for the same rows in turn, and they may be many."""
     return record.parse(data, record.plain_name)
 
 
@@ -55,6 +56,15 @@ def payload(dist_info: Path) -> Iterator[record.Row]:
     for name, row in rows_of(dist_info).items():
         if ".dist-info/" not in name and not name.endswith(".pyc"):
             yield row
+
+
+def tags(dist_info: Path) -> frozenset[Tag]:
+    """The valid tags in its WHEEL."""
+    found: set[Tag] = set()
+    for text in header_values(read(dist_info, "WHEEL"), "Tag"):
+        with suppress(ValueError):
+            found.update(parse_tag(text))
+    return frozenset(found)
 
 
 def is_editable(dist_info: Path) -> bool:
@@ -99,24 +109,6 @@ def _credibility(dist_info: Path) -> tuple[int, int]:
         elif row.hash:
             score -= 1
     return score, (dist_info / "RECORD").stat().st_mtime_ns
-
-
-def may_have_native_code(dist_info: Path) -> bool:
-    """Whether there is a sign of any, for a package whose files are not listed."""
-    if any(not tag.endswith("-any") for tag in header_values(read(dist_info, "WHEEL"), "Tag")):
-        return True
-    modules = os.fsdecode(read(dist_info, "top_level.txt")).split()
-    modules.append(project_of(dist_info.name).replace("-", "_"))
-    site = dist_info.parent
-    for top in os.listdir(site):
-        if top.partition(".")[0] not in modules:
-            continue
-        if paths.looks_like_library(top):
-            return True
-        for _, _, filenames in os.walk(site / top):
-            if any(map(paths.looks_like_library, filenames)):
-                return True
-    return False
 
 
 @contextmanager

@@ -13,7 +13,8 @@ from wheelfix.errors import InputError
 from wheelfix.package.dist_info import payload, read
 from wheelfix.package.interpreter import folders_in_pth_file
 from wheelfix.package.metadata import Metadata
-from wheelfix.package.unlisted import Unlisted, has_library, importable_in, module_of
+from wheelfix.package.site import module_name
+from wheelfix.package.unlisted import Unlisted, has_library, importable_in
 
 
 class _Part(NamedTuple):
@@ -53,11 +54,11 @@ def _parts(dist_info: Path, project: str) -> Iterator[_Part]:
     for row in payload(dist_info):
         path = site / row.name
         if paths.looks_like_library(row.name) and not row.name.startswith("../"):
-            yield _Part(module_of(Path(row.name.partition("/")[0])), site, path)
+            yield _Part(module_name(row.name.partition("/")[0]), site, path)
         elif path.parent == site and path.suffix == ".pth":
             for folder in folders_in_pth_file(path):
                 for top in importable_in(folder, namespaces):
-                    yield _Part(module_of(top), folder, top)
+                    yield _Part(module_name(top.name), folder, top)
         elif path.parent == site and path.suffix == ".py":
             for node in ast.walk(_parse(path)):
                 # Another version of the backend may write something else.
@@ -83,7 +84,7 @@ def _of_setuptools(node: ast.AST) -> Iterator[_Part]:
             for module, text in ast.literal_eval(mapping).items():
                 folder, name = Path(text).parent.resolve(), Path(text).name
                 for path in importable_in(folder):
-                    if module_of(path) == name and path.name != name:
+                    if module_name(path.name) == name and path.name != name:
                         yield _part(module, path)
                 yield _part(module, folder / name)
 
@@ -117,7 +118,7 @@ def _of_meson_python(node: ast.AST) -> Iterator[_Part]:
 def _part(module: str, location: Path) -> _Part:
     """Place a module's file or folder. Its base is above the folders that its name spells out."""
     packages = module.split(".")
-    if module_of(location) != "__init__":
+    if module_name(location.name) != "__init__":
         packages.pop()
     base = location.parent
     while packages and base.name == packages.pop():

@@ -28,6 +28,11 @@ class Metadata:
     tags: frozenset[Tag]
     document: bytes = b""  # the file METADATA
 
+    @classmethod
+    def for_platform(cls, name: str, platform: str, document: bytes = b"") -> "Metadata":
+        """Describe code that has no tags of its own as being for any Python on one platform."""
+        return cls(name, frozenset([Tag("py3", "none", platform)]), document)
+
     @property
     def platform_tags(self) -> set[str]:
         """The last part of each tag, such as `win_amd64`."""
@@ -47,7 +52,7 @@ class Metadata:
     @cached_property
     def requires(self) -> Collection[str]:
         """The names of the projects that it requires, with any extra."""
-        return {canonicalize_name(requirement.name) for requirement in self.requirements}
+        return {required_name(requirement) for requirement in self.requirements}
 
     @cached_property
     def always_requires(self) -> Collection[str]:
@@ -55,7 +60,7 @@ class Metadata:
         names = set()
         for requirement in self.requirements:
             if "extra" not in str(requirement.marker):
-                names.add(canonicalize_name(requirement.name))
+                names.add(required_name(requirement))
         return names
 
     def requirements_in_force(self, python: str = "", extra: str = "") -> Iterator["Requirement"]:
@@ -71,6 +76,11 @@ class Metadata:
             with suppress(ValueError, LookupError):  # a marker that cannot be evaluated
                 if not requirement.marker or requirement.marker.evaluate(variables):
                     yield requirement
+
+
+def required_name(requirement: "Requirement") -> str:
+    """The normalised name of the project that a requirement is for."""
+    return canonicalize_name(requirement.name)
 
 
 def allows(specifier: "SpecifierSet", version: str) -> bool:

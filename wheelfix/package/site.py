@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wheelfix import paths
 from wheelfix.errors import InputError
-from wheelfix.package.dist_info import read, rows_of
+from wheelfix.package.dist_info import read, rows_of, tags
 from wheelfix.package.metadata import project_of, version_in
 from wheelfix.workers import check_stop
 
@@ -26,6 +26,33 @@ def install_path(site: Path, name: str) -> str:
     if paths.in_site(path) or not _BELOW_A_WINDOWS_PREFIX.fullmatch(site.parent.name):
         return path
     return posixpath.normpath(posixpath.join("Lib/site-packages", name))
+
+
+def module_name(name: str) -> str:
+    """The dotted name that a file or a folder spells, such as `pkg._ext` for `pkg/_ext.abi3.so`.
+
+    An `__init__` is kept, and nothing checks that Python could import the file.
+    """
+    stem = paths.basename(name).partition(".")[0]
+    return paths.join(paths.folder_of(name), stem).replace("/", ".")
+
+
+def may_have_native_code(dist_info: Path) -> bool:
+    """Whether a distribution that does not list its files shows any sign of native code."""
+    if any(tag.platform != "any" for tag in tags(dist_info)):
+        return True
+    modules = os.fsdecode(read(dist_info, "top_level.txt")).split()
+    modules.append(project_of(dist_info.name).replace("-", "_"))
+    site = dist_info.parent
+    for top in os.listdir(site):
+        if module_name(top) not in modules:
+            continue
+        if paths.looks_like_library(top):
+            return True
+        for _, _, filenames in os.walk(site / top):
+            if any(map(paths.looks_like_library, filenames)):
+                return True
+    return False
 
 
 class Site:
@@ -106,8 +133,13 @@ class Site:
             return False
         return paths.looks_like_library(path) and os.path.isfile(self.path / name)
 
-    def walk(self) -> Iterator[str]:
-        """The name of everything in or below the folder, but for bytecode."""
+    def libraries(self) -> Iterator[str]:
+        """The names of the libraries in or below the folder, whether or not a RECORD lists them."""
+        for name in filter(paths.looks_like_library, self._walk()):
+            if (self.path / name).is_file():
+                yield name
+
+    def _walk(self) -> Iterator[str]:
         # Whole packages are sometimes linked into a site-packages, so follow links at the top.
         for top in sorted(os.listdir(self.path)):
             yield top

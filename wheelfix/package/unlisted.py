@@ -38,6 +38,7 @@ class Unlisted:
         apart: Iterable[Path] = (),
     ) -> None:
         self.metadata = metadata
+        self.name = metadata.name
         self.site = site
         self._tops = list(tops)
         self._apart = list(apart)
@@ -79,6 +80,10 @@ class Unlisted:
     def name_of(self, location: Path) -> str:
         """Return what a RECORD would call a path."""
         return Path(os.path.relpath(location, self.site)).as_posix()
+
+    def location_of(self, name: str) -> Path:
+        """Return where the file with such a name lies."""
+        return self.site / name
 
     def has(self, location: Path) -> bool:
         """Say whether a path is one of its files or folders."""
@@ -141,12 +146,7 @@ def _is_code(path: Path) -> bool:
     return is_named_so and os.path.isfile(path)
 
 
-def module_of(path: Path) -> str:
-    """Return the name that Python imports a file or a folder by."""
-    return path.name.partition(".")[0]
-
-
-def is_package(folder: Path) -> bool:
+def _is_package(folder: Path) -> bool:
     """Say whether a folder is a regular package."""
     return os.path.isfile(folder / "__init__.py")
 
@@ -159,7 +159,7 @@ def importable_in(folder: Path, namespaces: Collection[str] = ()) -> Iterator[Pa
     with suppress(OSError):  # Python passes over such a folder too
         for path in sorted(folder.iterdir()):
             if os.path.isdir(path):
-                if path.name.isidentifier() and (path.name in namespaces or is_package(path)):
+                if path.name.isidentifier() and (path.name in namespaces or _is_package(path)):
                     yield path
             elif _MODULE.fullmatch(path.name):
                 yield path
@@ -169,7 +169,7 @@ def top_level_of(location: Path) -> Path:
     """Return the outermost regular package that holds a path, or else the path itself."""
     top = location
     for folder in location.parents:
-        if is_package(folder):
+        if _is_package(folder):
             top = folder
         elif top != location:
             break

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.binary.model import Binary
 from wheelfix.platforms.host import Host, HostPlace
 from wheelfix.resolve.tree import Node
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 class SystemFile(NamedTuple):
@@ -52,6 +55,10 @@ def _not_installed(project: str) -> str:
     return ""
 
 
+def _not_required(project: str) -> Mapping[str, "SpecifierSet"]:
+    return {}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Environment:
     """The siblings that were seen, and for an installed distribution its machine."""
@@ -65,6 +72,8 @@ class Environment:
     is_installed: bool = False
     machine: ThisMachine | None = None  # if it can run the package
     versions: Callable[[str], str] = _not_installed  # of any project, and empty if it is absent
+    # The versions of a project that each installed distribution allows.
+    declared_versions: Callable[[str], Mapping[str, "SpecifierSet"]] = _not_required
     site_in_prefix: str = ""  # the real path from the prefix to site-packages
     existing_rpaths: frozenset[str] = frozenset()  # absolute ones that lead somewhere
     elsewhere: Mapping[str, str] = field(default_factory=dict)  # by name, in other site-packages

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from packaging.tags import Tag
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelfix import paths
@@ -18,7 +16,7 @@ from wheelfix.findings import listing
 from wheelfix.package.contents import Contents
 from wheelfix.package.installed import Installed
 from wheelfix.package.interpreter import Interpreter
-from wheelfix.package.metadata import ACCELERATOR_LABEL, Metadata, version_in
+from wheelfix.package.metadata import ACCELERATOR_LABEL, Metadata, required_name, version_in
 from wheelfix.platforms import installable_on, platform_of, pythons, share_machine
 from wheelfix.remedies import move
 from wheelfix.resolve.tree import Release
@@ -68,7 +66,7 @@ def _foreign_wheel(
 def _is_for_another_machine(metadata: Metadata, interpreter: Interpreter) -> bool:
     if platform_of([interpreter.platform]) is None:
         return False
-    here = Metadata("", frozenset([Tag("py3", "none", interpreter.platform)]))
+    here = Metadata.for_platform("", interpreter.platform)
     return not share_machine(metadata, here)
 
 
@@ -131,7 +129,7 @@ def _mismatched_requirements(
     name = package.metadata.name
     own = _parsed(version_in(package.dist_info.name))
     for requirement in package.metadata.requirements_in_force(interpreter.latest_patch):
-        project = canonicalize_name(requirement.name)
+        project = required_name(requirement)
         version = _installed_version(interpreter, project)
         if version is None or not requirement.specifier:
             continue

@@ -19,15 +19,12 @@ from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.blob import Blob, MemoryBlob
 from wheelfix.bundle import build_machine, guesses, output, programs
 from wheelfix.bundle.build_machine import Externals
-from wheelfix.environment.index import BuildMachineIndex
-from wheelfix.environment.required import linked_projects, required_here
 from wheelfix.errors import InputError, RepairError
 from wheelfix.findings import Finding, listing
 from wheelfix.package.base import Package, WritablePackage
 from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
 from wheelfix.platforms.bundler import Bundler
-from wheelfix.resolve import siblings
 from wheelfix.resolve.resolver import after_edits
 from wheelfix.run import ignores
 from wheelfix.run.commit import write_copy_with_programs, write_repaired_copy
@@ -46,7 +43,9 @@ class Bundling:
         cleanup: ExitStack,
     ) -> None:
         assert isinstance(wheel, WritableWheel)
+        assert job.build_siblings is not None
         self._job = job
+        self._siblings = job.build_siblings
         self._wheel = wheel
         self._analyse = analyse
         self._ignored: list[Finding] = []
@@ -70,8 +69,7 @@ class Bundling:
 
         assert plan.before is not None
         assert plan.after is not None
-        assert isinstance(self._job.index, BuildMachineIndex)
-        siblings_files = functools.partial(self._job.index.siblings_files, plan.contents)
+        siblings_files = functools.partial(self._siblings.files_named, plan.contents)
         repaired = plan.after
         if plan.binary_edits:
             repaired = after_edits(plan.before, plan.binary_edits)
@@ -127,28 +125,7 @@ class Bundling:
                 f"{_bundler_for(plan).search_variable}, or pass --exclude if users install it "
                 "themselves, or --with PATH if another wheel has it."
             )
-        return f"{advice} {self._install_tip(plan)}".strip()
-
-    def _install_tip(self, plan: Plan) -> str:
-        """Name the requirements that are not here, as after an isolated build."""
-        assert isinstance(self._job.index, BuildMachineIndex)
-        metadata = plan.contents.metadata
-        absent = required_here(metadata)
-        likely = linked_projects(plan.contents)
-        for project in likely:
-            absent.setdefault(project, project)
-        for project in self._job.index.projects_beside(metadata):
-            absent.pop(project, None)
-            likely.discard(project)
-        for name in plan.contents.dependency_names:
-            for project in absent:
-                if siblings.is_named_after(f"{paths.SITE}/{project}", name):
-                    likely.add(project)
-
-        wanted = [absent[project] for project in sorted(likely or absent)]
-        if not wanted:
-            return ""
-        return f"If a requirement has it, install that and repair again: {listing(wanted)}"
+        return f"{advice} {self._siblings.install_tip(plan.contents)}".strip()
 
     def _exclude_ignored(self, plan: Plan) -> Plan:
         """Exclude each library that only ignored findings ask for, and plan again."""

@@ -1,11 +1,11 @@
 """What the pipeline is given for one package, and how it reports back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wheelfix.environment.index import Index
+from wheelfix.environment.siblings import Sibling
 from wheelfix.findings import Finding
 from wheelfix.options import Options
 from wheelfix.report.model import LoadTest, Outcome, Report, remaining
@@ -16,6 +16,8 @@ from wheelfix.run.plan import Plan
 from wheelfix.workers import Workers, check_stop
 
 if TYPE_CHECKING:
+    from wheelfix.bundle.requirements import BuildSiblings
+    from wheelfix.environment.installed import Environment
     from wheelfix.loadtest import LoadTester
 
 
@@ -28,7 +30,9 @@ class Job:
     write: bool  # repair it, and do not only check it
     is_audit: bool  # the user did not name it, but asked about all that is installed
     is_about_import: bool  # the question is only whether it can be imported
-    index: Index
+    siblings: Sequence[Sibling]  # those of --with, and the run's other wheels
+    environment: "Environment | None"  # where the package is installed, and None for a wheel
+    build_siblings: "BuildSiblings | None"  # only with --bundle
     gate: Gate
     workers: Workers
     load_tester: "LoadTester | None"

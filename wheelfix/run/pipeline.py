@@ -1,11 +1,17 @@
-"""One package from start to end: open it, then read, resolve, plan, apply, verify and commit."""
+"""One package from start to end.
+
+`check` reads the package, resolves its dependencies and plans a repair, which writes nothing.
+`repair` goes on to apply the plan to a copy, verify that copy and commit it.
+"""
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelfix import severity
 from wheelfix.codes import Code
+from wheelfix.environment import surroundings
 from wheelfix.errors import InputError, RepairError, VerificationError
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import Assumption, Finding
@@ -20,14 +26,17 @@ from wheelfix.run.job import Job
 from wheelfix.run.plan import Plan, make_plan
 from wheelfix.run.read import read
 
+if TYPE_CHECKING:
+    from wheelfix.environment.installed import Environment
+
 _OPEN_ELSEWHERE = (5, 32, 33)  # Windows denies access, or says that the file is in use or locked
 
 
 def process(job: Job) -> Result:
     """Check or repair the job's target. One that cannot be read gets a report that says so."""
     try:
-        if job.options.installed:
-            return _process_distribution(job)
+        if job.environment is not None:
+            return _process_distribution(job, job.environment)
         return _process_wheel(job)
     except InputError as error:
         reason, tip = str(error), error.tip
@@ -42,6 +51,7 @@ def process(job: Job) -> Result:
 
 
 def _process_wheel(job: Job) -> Result:
+    """Open a wheel, and check or repair it."""
     path = Path(job.target)
     if path.is_dir():
         raise InputError("the folder has no wheels")
@@ -62,21 +72,23 @@ def _process_wheel(job: Job) -> Result:
     return Result(report)
 
 
-def _process_distribution(job: Job) -> Result:
-    from wheelfix.environment.installed import InstalledIndex
-    from wheelfix.package.dist_info import live_one, locked, may_have_native_code
+def _process_distribution(job: Job, environment: "Environment") -> Result:
+    """Find and lock an installed distribution, and check or repair it."""
+    from wheelfix.package.dist_info import live_one, locked
     from wheelfix.package.installed import Installed, UnlistedError
     from wheelfix.package.journal import Journal
+    from wheelfix.package.site import may_have_native_code
 
-    assert isinstance(job.index, InstalledIndex)
-    if unlisted := job.index.unlisted(job.target):
-        project = unlisted.metadata.name
+    if unlisted := environment.unlisted(job.target):
+        editable = environment.distributions.get(unlisted.name)
         # An editable install for one platform has native code, even if none of it was found.
-        if not job.write and (unlisted.is_native or not job.index.is_native(project)):
+        is_incomplete = editable is not None and editable.is_native and not unlisted.is_native
+        if not job.write and not is_incomplete:
             return _check_unlisted(job, unlisted)
-        if project not in job.index.projects:
+        if editable is None:
             raise InputError("no RECORD lists its files", "Build a wheel, and repair that.")
-    dist_infos = job.index.dist_infos_of(job.target)
+
+    dist_infos = environment.dist_infos_of(job.target)
     job.reach("waiting")
     dist_info = live_one(dist_infos)
     stale = [folder for folder in dist_infos if folder != dist_info]
@@ -85,7 +97,7 @@ def _process_distribution(job: Job) -> Result:
             job.reach("recovering")
             Journal(dist_info).finish()
         try:
-            package = Installed(dist_info, job.index.interpreter, stale)
+            package = Installed(dist_info, environment.interpreter, stale)
         except UnlistedError as error:
             # In an audit, pure Python whose files are not listed is worth a note, not a failure.
             if job.is_audit and not may_have_native_code(dist_info):
@@ -94,20 +106,6 @@ def _process_distribution(job: Job) -> Result:
         if job.write:
             return Result(_repair(job, package))
         return _check(job, package)
-
-
-def _check_unlisted(job: Job, package: Package) -> Result:
-    """Report on files that were not installed from a wheel."""
-    result = _check(replace(job, load_tester=None), package)
-    report = result.report
-    if job.load_tester:
-        message = (
-            "It was not load-tested: the test uses a copy, and these files work only in place."
-        )
-        advice = "Run wheelfix why --load-test with its import name."
-        note = severity.finding_of(Fault(Code.NOT_LOAD_TESTED, Effect.NONE, "", message, advice))
-        report = replace(report, load_test="skipped", findings=(*report.findings, note))
-    return result._replace(report=report)
 
 
 def _check(job: Job, package: Package) -> Result:
@@ -129,11 +127,11 @@ def _repair(job: Job, package: WritablePackage) -> Report:
 
                 bundling = Bundling(job, package, _analyse, cleanup)
                 plan, externals = bundling.prepare(plan)
-                if report := _reason_to_stop(job, plan):
+                if report := _report_if_stopping(job, plan):
                     return report
                 job.reach("bundling")
                 package, plan = bundling.run(plan, externals)
-            if report := _reason_to_stop(job, plan):
+            if report := _report_if_stopping(job, plan):
                 return report
             if plan.has_changes or not package.is_in_place:
                 return carry_out(job, package, plan)
@@ -152,16 +150,35 @@ def _analyse(job: Job, package: Package) -> Plan:
     job.reach("resolving")
     resolution = None
     if platform := platform_of(contents.metadata.platform_tags, contents.binaries):
-        environment = job.index.environment_of(contents, platform)
-        resolution = resolve(contents, environment, platform, job.options)
+        if job.environment is not None:
+            around = surroundings.in_environment(job.environment, job.siblings, contents, platform)
+        elif job.build_siblings is not None:
+            around = job.build_siblings.surroundings_of(contents, platform)
+        else:
+            around = surroundings.among(job.siblings, contents)
+        resolution = resolve(contents, around, platform, job.options)
         job.gate.note_dependencies(resolution)
 
     job.reach("planning")
     return make_plan(contents, resolution, job.options, is_about_import=job.is_about_import)
 
 
-def _reason_to_stop(job: Job, plan: Plan) -> Report | None:
-    """Return the report, if the plan is not to be carried out."""
+def _check_unlisted(job: Job, package: Package) -> Result:
+    """Report on files that were not installed from a wheel."""
+    result = _check(replace(job, load_tester=None), package)
+    report = result.report
+    if job.load_tester:
+        message = (
+            "It was not load-tested: the test uses a copy, and these files work only in place."
+        )
+        advice = "Run wheelfix why --load-test with its import name."
+        note = severity.finding_of(Fault(Code.NOT_LOAD_TESTED, Effect.NONE, "", message, advice))
+        report = replace(report, load_test="skipped", findings=(*report.findings, note))
+    return result._replace(report=report)
+
+
+def _report_if_stopping(job: Job, plan: Plan) -> Report | None:
+    """Return the report for a refusal or a dry run, or None if the repair is to go ahead."""
     # A wheel is all or nothing. What is already installed is better off with every fix.
     if job.leaves_errors(plan) and not job.options.installed:
         return job.report("refused", plan)

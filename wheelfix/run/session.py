@@ -1,4 +1,4 @@
-"""One run over several packages: check the options, index the environment, and do a job for each.
+"""One run over several packages: check the options, find the packages, and do a job for each.
 
 Every thread that wheelfix has is started and stopped here.
 """
@@ -11,10 +11,11 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
-from wheelfix.environment.index import BuildMachineIndex, Index, index_wheels, read_sibling
+from wheelfix.environment.siblings import Sibling, read_sibling, siblings_of_wheels
 from wheelfix.errors import UsageError
 from wheelfix.options import Options, StrPath
 from wheelfix.platforms import rpaths
@@ -24,6 +25,10 @@ from wheelfix.run import pipeline
 from wheelfix.run.ignores import Gate
 from wheelfix.run.job import Job
 from wheelfix.workers import Pool, Workers
+
+if TYPE_CHECKING:
+    from wheelfix.environment.installed import Environment
+    from wheelfix.loadtest import LoadTester
 
 _LIST_OPTIONS = ("path", "exclude", "siblings", "add_rpath", "keep_rpath", "ignore", "bundler_arg")
 _MAX_CORES = 8
@@ -40,32 +45,9 @@ def run(
     _check_options(options)
     if not write:
         options = replace(options, bundle=False)
-    siblings = _find_siblings(options)
-
+    given = _find_siblings(options)
     if options.installed:
-        from wheelfix.environment.installed import InstalledIndex
-        from wheelfix.package.interpreter import inspect
-
-        names = list(dict.fromkeys(os.fspath(argument) for argument in arguments))
-        if write and not names:
-            raise UsageError(
-                "name the distributions to repair", "check --installed lists the broken ones."
-            )
-        index = InstalledIndex(inspect(options.python, options.path), map(read_sibling, siblings))
-        targets = names or index.audited()
-        if options.path and not targets:
-            raise UsageError(
-                "--path holds no distribution and no native module",
-                "Name the folder that Python imports from, such as python/ in a Lambda layer.",
-            )
-        for name in names:
-            site = index.projects.get(canonicalize_name(name))
-            if options.path and site and site.path not in index.interpreter.given:
-                raise UsageError(f"{name} is in {site.path}, and not in a folder of --path")
-        if not write:
-            for name in names:
-                targets = [*targets, *index.hiding(name)]
-        return run_jobs(targets, options, index, write=write, is_audit=not names, progress=progress)
+        return _run_installed(arguments, options, given, write=write, progress=progress)
 
     wheels = _find_wheels(arguments)
     if not wheels:
@@ -73,40 +55,77 @@ def run(
     if write and options.wheel_dir is not None:
         _check_distinct_names(wheels)
     targets = list(map(str, wheels))
+    siblings = siblings_of_wheels(wheels, given)
+    return run_jobs(targets, options, siblings=siblings, write=write, progress=progress)
+
+
+def _run_installed(
+    arguments: Iterable[StrPath],
+    options: Options,
+    given: Sequence[Path],
+    *,
+    write: bool,
+    progress: Progress | None,
+) -> list[Result]:
+    """Check or repair the named distributions. With no name, check all that is installed."""
+    from wheelfix.environment.installed import Environment
+    from wheelfix.package.interpreter import inspect
+
+    names = list(dict.fromkeys(os.fspath(argument) for argument in arguments))
+    if write and not names:
+        raise UsageError(
+            "name the distributions to repair", "check --installed lists the broken ones."
+        )
+    environment = Environment(inspect(options.python, options.path))
+    siblings = [read_sibling(path) for path in given]
+
+    targets = list(names) or environment.audited()
+    if options.path and not targets:
+        raise UsageError(
+            "--path holds no distribution and no native module",
+            "Name the folder that Python imports from, such as python/ in a Lambda layer.",
+        )
+    for name in names:
+        found = environment.distributions.get(canonicalize_name(name))
+        if options.path and found and found.site not in environment.interpreter.given:
+            raise UsageError(f"{name} is in {found.site}, and not in a folder of --path")
+        if not write:
+            targets += environment.hiding(name)
     return run_jobs(
-        targets, options, index_wheels(wheels, siblings), write=write, progress=progress
+        targets,
+        options,
+        environment=environment,
+        siblings=siblings,
+        write=write,
+        is_audit=not names,
+        progress=progress,
     )
 
 
 def run_jobs(
     targets: Sequence[str],
     options: Options,
-    index: Index,
     *,
     write: bool,
+    environment: "Environment | None" = None,
+    siblings: Sequence[Sibling] = (),
     is_audit: bool = False,
     is_about_import: bool = False,
     progress: Progress | None = None,
 ) -> list[Result]:
-    """Send each target through the pipeline, several at once, in an environment already indexed."""
+    """Send each target through the pipeline, several at once. `Job` explains the parameters."""
     progress = progress or Progress()
     gate = Gate(options)
-    stop_flag = threading.Event()
-    load_tester = None
-    if options.load_test or options.test_command:
-        from wheelfix.loadtest import LoadTester
-        from wheelfix.package.interpreter import inspect
-
-        siblings = [sibling.path for sibling in index.siblings]
-        interpreter = index.interpreter or inspect(options.python, use_pythonpath=False)
-        load_tester = LoadTester(interpreter, siblings, options, stop_flag)
-
+    load_tester = _load_tester(options, environment, siblings)
+    if environment is not None:
+        _ = environment.site_siblings  # listed before any job can change them
     build_sites = []
     if options.bundle:
-        from wheelfix.environment.required import sites_of_pythons
+        from wheelfix.bundle.requirements import BuildSiblings, sites_of_pythons
 
         build_sites = sites_of_pythons(options.python)
 
+    stop_flag = threading.Event()
     cores = min(os.cpu_count() or 1, _MAX_CORES)
     # To check what is installed is all work for the interpreter, which threads only slow down.
     is_all_python = options.installed and not write and load_tester is None
@@ -122,7 +141,9 @@ def run_jobs(
                 write=write,
                 is_audit=is_audit,
                 is_about_import=is_about_import,
-                index=BuildMachineIndex(index.siblings, build_sites) if options.bundle else index,
+                siblings=siblings,
+                environment=environment,
+                build_siblings=BuildSiblings(siblings, build_sites) if options.bundle else None,
                 gate=gate,
                 workers=workers,
                 load_tester=load_tester,
@@ -148,6 +169,21 @@ def run_jobs(
         findings = (*last.report.findings, *gate.unused_options())
         results[-1] = last._replace(report=replace(last.report, findings=findings))
     return results
+
+
+def _load_tester(
+    options: Options, environment: "Environment | None", siblings: Sequence[Sibling]
+) -> "LoadTester | None":
+    if not options.load_test and not options.test_command:
+        return None
+    from wheelfix.loadtest import LoadTester
+    from wheelfix.package.interpreter import inspect
+
+    if environment is not None:
+        interpreter = environment.interpreter
+    else:
+        interpreter = inspect(options.python, use_pythonpath=False)
+    return LoadTester(interpreter, [sibling.path for sibling in siblings], options)
 
 
 def _remove_superseded_wheels(futures: Iterable[Future[Result]]) -> None:

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from wheelfix import paths, severity
 from wheelfix.binary.model import Kind
 from wheelfix.codes import Code
-from wheelfix.environment.installed import InstalledIndex
-from wheelfix.environment.libraries import read_host_file
+from wheelfix.environment.installed import Environment
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import Finding
+from wheelfix.package.site import module_name
 from wheelfix.platforms import platform_of
 from wheelfix.platforms.host import Host
 from wheelfix.report.model import Result
@@ -66,15 +66,15 @@ class Evidence:
     """A question, and what checking the likely distributions has found."""
 
     clues: Clues
-    index: InstalledIndex
+    environment: Environment
     results: Mapping[str, Result]
     causes: Sequence[Cause]
 
     @cached_property
     def host(self) -> Host | None:
         """This machine, if there is a model of it."""
-        interpreter = self.index.interpreter
-        program = read_host_file(str(interpreter.program))
+        interpreter = self.environment.interpreter
+        program = self.environment.file_at(str(interpreter.program))
         if program is None or not program.binaries:
             return None
         platform = platform_of([interpreter.platform], {program.filename: program.binaries})
@@ -83,13 +83,13 @@ class Evidence:
     def read(self, project: str, file: str) -> bytes:
         """Return the content of a project's file, which is empty if the file has gone."""
         try:
-            return self.index.location_of(project, file).read_bytes()
+            return self.environment[project].location_of(file).read_bytes()
         except OSError:
             return b""
 
     def sources_with(self, project: str, text: str) -> Iterator[str]:
         """Yield each source file of a project that contains the text."""
-        for file in self.index.files_of(project):
+        for file in self.environment[project].names:
             if file.endswith(".py") and text.encode(errors="replace") in self.read(project, file):
                 yield file
 
@@ -240,8 +240,7 @@ def _match_of_a_pair(
 
 def is_module(file: str, module: str) -> bool:
     """Say whether a file is what a dotted name imports."""
-    stem = paths.join(paths.folder_of(file), paths.basename(file).partition(".")[0])
-    return stem.removesuffix("/__init__") == module.replace(".", "/")
+    return module_name(file).removesuffix(".__init__") == module
 
 
 def is_named(file: str, clues: Clues) -> bool:
@@ -251,7 +250,7 @@ def is_named(file: str, clues: Clues) -> bool:
     filename = paths.basename(file)
     if file in clues.files or paths.name_key(filename) in map(paths.name_key, clues.libraries):
         return True
-    dotted = "." + paths.join(paths.folder_of(file), filename.partition(".")[0]).replace("/", ".")
+    dotted = f".{module_name(file)}"
     for module in clues.modules:
         if dotted.endswith(f".{module}") or f".{module}".startswith(f"{dotted}."):
             return True

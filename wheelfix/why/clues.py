@@ -107,6 +107,7 @@ class Clues:
 
     name: str = ""  # the whole question, if it is an import name or a distribution's
     files: list[str] = field(default_factory=list)  # below site-packages
+    locations: list[Path] = field(default_factory=list)  # of the files that lie elsewhere
     frames: list[str] = field(default_factory=list)  # the source files of a traceback, in full
     sites: list[str] = field(default_factory=list)  # the folders that the text has those in
     modules: list[str] = field(default_factory=list)
@@ -162,8 +163,10 @@ def read_clues(question: str, name_in_record: Callable[[Path], str | None] | Non
     absent_names = [f"{module}.{name}" for module, name in _LACKS_ATTRIBUTE.findall(text)]
     absent_names += [f"{module}.{name}" for name, module in _LACKS_NAME.findall(text)]
     error = (_ERROR_LINE.findall(text) or text.splitlines() or [""])[-1][:_LONGEST_PATH]
+    files = _files(text, name_in_record)
     clues = Clues(
-        files=_files(text, name_in_record),
+        files=list(files),
+        locations=list(filter(None, files.values())),
         frames=_unique(_FRAME.findall(text)[::-1])[:_MOST_NAMES],
         sites=_unique([site for site, _ in in_site]),
         modules=_modules(text),
@@ -182,7 +185,7 @@ def read_clues(question: str, name_in_record: Callable[[Path], str | None] | Non
     )
     if (plugin := _QT_PLUGIN.search(text)) and _QT_HAS_NO_DISPLAY not in text:
         clues.plugin = plugin[1]
-        clues.plugin_folder = "".join(_files(plugin[2] or "", name_in_record)[:1])
+        clues.plugin_folder = next(iter(_files(plugin[2] or "", name_in_record)), "")
     if messages := _BLAMED.findall(text):
         _read_in_any_language(clues, *messages[-1])
     return clues
@@ -204,18 +207,22 @@ def _read_in_any_language(clues: Clues, blamed: str, reason: str) -> None:
         clues.libraries = [paths.basename(blamed)]
 
 
-def _files(text: str, name_in_record: Callable[[Path], str | None] | None) -> list[str]:
-    names = []
+def _files(
+    text: str, name_in_record: Callable[[Path], str | None] | None
+) -> dict[str, Path | None]:
+    """Map what RECORD calls each file in a text to its path, if that is in no site-packages."""
+    files: dict[str, Path | None] = {}
     for _, name, in_frame, elsewhere in _unique(_PATH.findall(text)[::-1]):
-        path = in_frame or elsewhere
+        path, location = in_frame or elsewhere, None
         if in_site := _IN_SITE.search(path):
             name = in_site[2]
         elif name_in_record and len(path) < _LONGEST_PATH and Path(path).is_absolute():
+            location = Path(path)
             # A folder such as /usr/lib is no build tree, just because a log names it.
-            name = None if os.path.isdir(path) else name_in_record(Path(path))
-        if name:
-            names.append(name)
-    return _unique(names)[:_MOST_NAMES]
+            name = None if os.path.isdir(path) else name_in_record(location)
+        if name and len(files) < _MOST_NAMES:
+            files.setdefault(name, location)
+    return files
 
 
 def _lacking(wordings: tuple[str, ...], text: str) -> list[str]:

@@ -10,7 +10,7 @@ from wheelfix import paths, severity
 from wheelfix.actions import CondaUpgrade, Replace, SetVariable
 from wheelfix.binary.model import SymbolTable
 from wheelfix.codes import Code
-from wheelfix.environment.libraries import read_host_file
+from wheelfix.environment.siblings import read_host_file
 from wheelfix.faults import Effect, Fault
 from wheelfix.package.conda import conda_package_of
 from wheelfix.package.interpreter import Interpreter
@@ -82,7 +82,7 @@ def copy_from_a_variable(evidence: Evidence) -> Cause | None:
 
 def _other_copies(evidence: Evidence, binding: Binding) -> Iterator[str]:
     if binding.binary.rpaths:
-        for library in evidence.index.libraries:
+        for library in evidence.environment.libraries:
             if paths.basename(library.name) == binding.filename:
                 yield str(library.location)
     if host := evidence.host:
@@ -108,10 +108,10 @@ def _symbols_of(library: str) -> SymbolTable | None:
 
 def plugins_of_another_qt(evidence: Evidence) -> Cause | None:
     """Find that one package has pointed another's Qt at its own plugins."""
-    clues, index = evidence.clues, evidence.index
+    clues, environment = evidence.clues, evidence.environment
     if not clues.plugin_folder or evidence.causes:
         return None
-    plugins = [each for each in index.libraries if clues.is_plugin(each.name)]
+    plugins = [each for each in environment.libraries if clues.is_plugin(each.name)]
     taken = next((each for each in plugins if is_named(each.name, clues)), None)
     others = [each.project for each in plugins if taken and each.project != taken.project]
     if taken is None or not others:
@@ -131,7 +131,7 @@ def plugins_of_another_qt(evidence: Evidence) -> Cause | None:
 
 def copy_that_hides_a_package(evidence: Evidence) -> Cause | None:
     """Find that Python ran another copy of a package, which lacks the installed one's library."""
-    clues, interpreter = evidence.clues, evidence.index.interpreter
+    clues, interpreter = evidence.clues, evidence.environment.interpreter
     absent = [*clues.absent_modules, *clues.absent_names]
     for frame in filter(os.path.isfile, clues.frames):
         copy = top_level_of(Path(frame).resolve())

@@ -7,17 +7,16 @@ because the cause often lies in those.
 import os
 import re
 import signal
-import subprocess
 import tempfile
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from wheelfix.environment.installed import InstalledIndex
+from wheelfix.environment.installed import Environment
 from wheelfix.errors import UsageError
-from wheelfix.loadtest.trial import describe, wait
+from wheelfix.loadtest import child
 from wheelfix.options import Options, StrPath
+from wheelfix.package.site import module_name
 from wheelfix.why.search import Answer
 
 # faulthandler shows only Python's frames, so a handler of our own first lists the file of each
@@ -60,7 +59,6 @@ _RUNTIME = re.compile(
     r"(lib)?python[\d.]*[a-z]?(\.|$)|Python$|_ctypes\.|ld-|dyld$|linux-vdso|libsystem_"
     r"|lib(c|pthread|dl|ffi|gcc_s|stdc\+\+|c\+\+|c\+\+abi)[.-]"
 )
-_READ_BYTES = 100_000  # of the end of the output
 _QUOTED_CHARACTERS = 300
 
 
@@ -90,28 +88,25 @@ class ImportTest:
 
 def modules_to_import(answer: Answer) -> list[str]:
     """Return the installed modules that the question tells of, the outermost import first."""
-    index, clues = answer.index, answer.clues
+    environment, clues = answer.index, answer.clues
     names = [*reversed(clues.modules), *map(_module_in, clues.files[:1])]
     names += [_module_in(cause.chain[0]) for cause in answer.causes[:1] if not names]
     modules = [name for name in names if _is_installed(name, answer)]
-    if not modules and clues.name.isidentifier() and not index.projects_named(clues.name):
+    if not modules and clues.name.isidentifier() and not environment.projects_named(clues.name):
         return [clues.name]  # only an import hook finds it, as with some editable installs
     if not modules:
-        projects = index.projects_named(clues.name) or list(answer.versions)[:1]
-        for project in filter(index.projects.__contains__, projects):
-            tops = {_module_in(name).partition(".")[0] for name in index.files_of(project)}
+        projects = environment.projects_named(clues.name) or list(answer.versions)[:1]
+        for project in filter(environment.distributions.__contains__, projects):
+            tops = {_module_in(name).partition(".")[0] for name in environment[project].names}
             modules += [top for top in sorted(tops) if _is_installed(top, answer)]
     return list(dict.fromkeys(modules))
 
 
 def _module_in(file: str) -> str:
-    """Return the import name of a file below site-packages, or else of the folder around it."""
-    *folders, filename = file.split("/")
-    stem = filename.partition(".")[0]
-    is_module = filename.endswith((".py", ".pyd")) or re.search(r"\.(abi3|cpython|pypy)", filename)
-    if is_module and stem not in ("__init__", "__main__"):
-        return ".".join([*folders, stem])
-    return ".".join(folders[:1] if not is_module else folders)
+    """Return the import name of a file below site-packages, or else of its top folder."""
+    if file.endswith((".py", ".pyd")) or re.search(r"\.(abi3|cpython|pypy)[^/]*$", file):
+        return re.sub(r"(^|\.)__(init|main)__$", "", module_name(file))
+    return file.partition("/")[0] if "/" in file else ""
 
 
 def _is_installed(module: str, answer: Answer) -> bool:
@@ -135,15 +130,15 @@ def run(answer: Answer, path: Sequence[StrPath]) -> tuple[ImportTest, str]:
             "--load-test found no installed module in the question",
             "Name the one that fails, as in: wheelfix why MODULE --load-test",
         )
-    timeout = Options().load_timeout
-    status, output, trace = _start(answer.index.interpreter.python, modules, path, timeout)
+    ending, trace = _run_import(answer.index.interpreter.python, modules, path)
+    status, output = ending.status, ending.output
     loaded = _loaded_by_glibc(trace) + [Copy(each) for each in _DYLD_LINE.findall(output)]
     frames = _NATIVE_FRAME.findall(output)
     output = _NATIVE_FRAME.sub("", _DYLD_LINE.sub("", output)).strip()
 
     test = ImportTest(modules=modules, copies=_notable(loaded, answer, output))
     if status != 0:
-        test.failure = describe(status, timeout)
+        test.failure = ending.failure
         test.last_loaded = loaded[-1].path if loaded else ""
     if status is not None and (status < 0 or "Windows fatal exception" in output):
         _locate_crash(test, frames, trace, output)
@@ -153,33 +148,23 @@ def run(answer: Answer, path: Sequence[StrPath]) -> tuple[ImportTest, str]:
     return test, f"import {modules[0]}\n{output}"
 
 
-def _start(
-    python: Path, modules: Sequence[str], path: Sequence[StrPath], timeout: float
-) -> tuple[int | None, str, str]:
-    """Run the import. Return its exit status, its standard error, and glibc's trace."""
+def _run_import(
+    python: Path, modules: Sequence[str], path: Sequence[StrPath]
+) -> tuple[child.Ending, str]:
+    """Import the modules in a child process. Return how that ended, and glibc's trace."""
     with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
         folders = [*map(os.path.abspath, path), os.environ.get("PYTHONPATH")]
-        variables = {
+        variables = os.environ | {
             "LD_DEBUG": "libs,files",
             "LD_DEBUG_OUTPUT": os.path.join(scratch, "trace"),
             "DYLD_PRINT_LIBRARIES": "1",
             "PYTHONPATH": os.pathsep.join(filter(None, folders)),
             "PYTHONIOENCODING": "utf-8",
         }
-        with Path(scratch, "errors").open("w+b") as errors:
-            process = subprocess.Popen(
-                [python, "-B", "-c", _IMPORT, *modules],
-                env=os.environ | variables,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                start_new_session=True,
-            )
-            status = wait(process, timeout, threading.Event())
-            errors.seek(max(0, errors.seek(0, os.SEEK_END) - _READ_BYTES))
-            output = errors.read().decode(errors="replace").replace("\r\n", "\n")
-        trace = Path(scratch, f"trace.{process.pid}")
-        return status, output, os.fsdecode(trace.read_bytes()) if trace.exists() else ""
+        command = [str(python), "-B", "-c", _IMPORT, *modules]
+        ending = child.run(command, variables, Options().load_timeout, only_stderr=True)
+        trace = Path(scratch, f"trace.{ending.pid}")
+        return ending, os.fsdecode(trace.read_bytes()) if trace.exists() else ""
 
 
 def _loaded_by_glibc(trace: str) -> list[Copy]:
@@ -204,8 +189,8 @@ def _notable(loaded: Sequence[Copy], answer: Answer, output: str) -> list[Copy]:
     """Pick the libraries that stand in for a distribution's, came by a variable, or are named."""
     real_paths = {os.path.realpath(copy.path) for copy in loaded}
     unused = {}
-    # The answer's own index also has any build tree that the question names.
-    for library in InstalledIndex(answer.index.interpreter).libraries:
+    # The answer's own environment also has any build tree that the question names.
+    for library in Environment(answer.index.interpreter).libraries:
         if os.path.realpath(library.location) not in real_paths:
             unused[library.location.name] = str(library.location)
     copies = []

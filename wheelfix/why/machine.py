@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from wheelfix import paths, remedies
+from wheelfix import paths
 from wheelfix.actions import Install, SetVariable, SystemInstall, Wanted
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
@@ -54,13 +54,13 @@ def find_cause(evidence: Evidence) -> Cause | None:
 
 def _requirement_not_installed(evidence: Evidence) -> Cause | None:
     """Find that the missing module is named like a requirement of a package in the traceback."""
-    clues, index = evidence.clues, evidence.index
+    clues, environment = evidence.clues, evidence.environment
     wanted = canonicalize_name("".join(clues.absent_modules[:1]))
-    if not wanted or wanted in index.projects or evidence.causes:
+    if not wanted or wanted in environment.distributions or evidence.causes:
         return None
-    required = remedies.installed_requirements(index.interpreter, wanted)
+    required = environment.declared_versions(wanted)
     for file in clues.files:
-        for project in filter(required.__contains__, index.projects_with_file(file)):
+        for project in filter(required.__contains__, environment.projects_with_file(file)):
             message = f"{project} requires {wanted}{required[project]}, which is not installed."
             actions = (Install((Wanted(wanted),), project),)
             code = Code.MISSING_LIBRARY
@@ -100,14 +100,14 @@ def _library_that_python_looks_for(evidence: Evidence) -> Cause | None:
 
 def _sources_of_the_error(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Yield the project and name of the last source files in a traceback, or of the raiser."""
-    clues, index = evidence.clues, evidence.index
+    clues, environment = evidence.clues, evidence.environment
     frames = [file for file in clues.files if file.endswith(".py")]
     for file in frames[:3]:
-        for project in index.projects_with_file(file):
+        for project in environment.projects_with_file(file):
             yield project, file
     if frames or not clues.phrases or "lib" not in clues.error.lower():
         return
-    for project in index.projects:
+    for project in environment.distributions:
         for file in evidence.sources_with(project, clues.phrases[0]):
             yield project, file
 
@@ -155,7 +155,7 @@ def _python_without_a_module(evidence: Evidence) -> Cause | None:
     module = "".join(evidence.clues.absent_modules[:1])
     if module not in _OPTIONAL_STANDARD_MODULES:
         return None
-    interpreter = evidence.index.interpreter
+    interpreter = evidence.environment.interpreter
     probe = [str(interpreter.python), "-I", "-S", "-c", _IS_ABSENT, module]
     if subprocess.run(probe, capture_output=True, check=False).stdout.strip() != b"True":
         return None

@@ -1,15 +1,15 @@
 """Answering one question: which distributions to check, and what to do about the best cause."""
 
-import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from wheelfix import paths
 from wheelfix.actions import Action, Repair, SystemInstall, all_system_packages
 from wheelfix.blob import FileBlob, contains
-from wheelfix.environment.installed import InstalledFile, InstalledIndex
+from wheelfix.environment.installed import Environment, InstalledFile
 from wheelfix.errors import UsageError
 from wheelfix.options import Options, StrPath
 from wheelfix.package.interpreter import inspect
@@ -27,7 +27,7 @@ _TRACEBACK = "Traceback (most recent call last)"
 class Answer:
     """What was found, and what was looked at."""
 
-    index: InstalledIndex
+    index: Environment
     clues: Clues
     results: Sequence[Result]  # of the distributions that were checked
     versions: dict[str, str]  # of the same
@@ -56,15 +56,17 @@ class Answer:
 
 def find_answer(question: str, python: StrPath | None, path: Sequence[StrPath] = ()) -> Answer:
     """Look into an environment. Raises `UsageError` if the question names nothing in it."""
-    index = InstalledIndex(inspect(python, path))
+    environment = Environment(inspect(python, path))
     question = question.strip()
-    clues = _read_question(question, index)
+    clues = _read_question(question, environment)
+    name_in_record = environment.name_in_record
+    environment = environment.including(clues.locations)
     results: dict[str, Result] = {}
     causes: list[Cause] = []
     runtimes = None
     if clues.is_about_openmp:
         runtimes = []
-        for library in index.libraries:
+        for library in environment.libraries:
             if openmp.is_runtime(paths.basename(library.name)):
                 runtimes.append(library)
     else:
@@ -72,25 +74,25 @@ def find_answer(question: str, python: StrPath | None, path: Sequence[StrPath] =
         warnings, marker, traceback = question.partition(_TRACEBACK)
         attempts = [clues]
         if warnings and marker:
-            attempts.insert(0, read_clues(marker + traceback, index.name_in_record))
+            attempts.insert(0, read_clues(marker + traceback, name_in_record))
         for attempt in attempts:
             clues = attempt
-            causes = _search(clues, index, results)
+            causes = _search(clues, environment, results)
             if clues.words and not _is_convincing(causes):
                 causes = []  # a fault that nothing in a message points to does not explain it
-            if cause := machine.find_cause(Evidence(clues, index, results, causes)):
+            if cause := machine.find_cause(Evidence(clues, environment, results, causes)):
                 causes = [cause]
             if clues.is_specific or causes:
                 break
 
-    own_sites = index.interpreter.folders
+    own_sites = environment.interpreter.folders
     names_own_site = any(Path(site).resolve() in own_sites for site in clues.sites)
     projects = [*results, *(cause.project for cause in causes)]
     return Answer(
-        index=index,
+        index=environment,
         clues=clues,
         results=list(results.values()),
-        versions={project: index.version_of(project) for project in projects},
+        versions={project: environment.version_of(project) for project in projects},
         causes=causes,
         actions=_actions_for(causes, python, path) if causes else (),
         openmp_runtimes=runtimes,
@@ -98,44 +100,48 @@ def find_answer(question: str, python: StrPath | None, path: Sequence[StrPath] =
     )
 
 
-def _read_question(question: str, index: InstalledIndex) -> Clues:
+def _read_question(question: str, environment: Environment) -> Clues:
     """Return the clues in a question, which may be a path on this machine."""
     if not question:
         raise UsageError("the question is empty", "Paste the error, or name a package.")
     path = Path(os.path.expanduser(question))
     is_a_path = os.path.exists(path) and path.name != question
-    if is_a_path and (name := index.name_in_record(path.absolute())):
-        return Clues(files=[name])
+    if is_a_path and (name := environment.name_in_record(path.absolute())):
+        return Clues(files=[name], locations=[path.absolute()])
     if question.endswith(".whl") and os.path.isfile(path):
         raise UsageError("why looks at what is installed", "For a wheel, use wheelfix check.")
     is_a_file = os.path.isfile(path) and (is_a_path or path.suffix in (".txt", ".log"))
     if is_a_file and not paths.looks_like_library(path.name):
         tip = "To ask about the text in it, pass - and send it to standard input."
-        raise UsageError(f"{question} is not in {index.interpreter.prefix}", tip)
-    return read_clues(question, index.name_in_record)
+        raise UsageError(f"{question} is not in {environment.interpreter.prefix}", tip)
+    return read_clues(question, environment.name_in_record)
 
 
-def _search(clues: Clues, index: InstalledIndex, results: dict[str, Result]) -> list[Cause]:
+def _search(clues: Clues, environment: Environment, results: dict[str, Result]) -> list[Cause]:
     """Check ever less likely projects until a cause will do. Each check is added to `results`."""
     causes: list[Cause] = []
     searched: set[str] = set()
-    for projects, is_asked_about in _projects_to_check(clues, index, results):
+    for projects, is_asked_about in _projects_to_check(clues, environment, results):
         new = [project for project in dict.fromkeys(projects) if project not in searched]
         searched.update(new)
         # Pure Python can only have lost or changed a file.
         if not is_asked_about or not (clues.absent_modules or clues.absent_names):
-            new = list(filter(index.is_native, new))
+            new = [project for project in new if environment[project].is_native]
         unchecked = [project for project in new if project not in results]
         checked = session.run_jobs(
-            unchecked, Options(installed=True), index, write=False, is_about_import=bool(clues.name)
+            unchecked,
+            Options(installed=True),
+            environment=environment,
+            write=False,
+            is_about_import=bool(clues.name),
         )
         for result in checked:
             results[result.report.source] = result
         for project in new:
-            has_phrase = functools.cache(functools.partial(_has_phrase, clues, index, project))
+            has_phrase = cache(partial(_has_phrase, clues, environment, project))
             found = find_causes(results[project], clues, has_phrase, is_asked_about=is_asked_about)
             causes += found
-            if not found and not index.is_native(project):
+            if not found and not environment[project].is_native:
                 del results[project]
 
         # Where nothing points to either, an error of a requirement beats a warning of the package.
@@ -156,54 +162,67 @@ def _is_last_resort(cause: Cause) -> bool:
 
 
 def _projects_to_check(
-    clues: Clues, index: InstalledIndex, results: dict[str, Result]
+    clues: Clues, environment: Environment, results: dict[str, Result]
 ) -> Iterator[tuple[list[str], bool]]:
     """Yield ever less likely groups of projects, each with whether the question points to it."""
-    named = index.projects_named(clues.name)
+    named = environment.projects_named(clues.name)
     if clues.plugin:
-        yield [each.project for each in index.libraries if clues.is_plugin(each.name)], True
+        yield [each.project for each in environment.libraries if clues.is_plugin(each.name)], True
     for file in clues.files:
-        named += index.projects_with_file(file)
+        named += environment.projects_with_file(file)
     for module in clues.modules:
-        named += index.projects_with_module(module)
+        named += environment.projects_with_module(module)
     for phrase in clues.phrases:
-        named += index.projects_named(phrase.partition("::")[0])
+        named += environment.projects_named(phrase.partition("::")[0])
     if clues.name and not named:
         raise UsageError(
-            f"{clues.name} is no distribution or module in {index.interpreter.prefix}",
+            f"{clues.name} is no distribution or module in {environment.interpreter.prefix}",
             "Pass --python PATH for another environment.",
         )
     if clues.words:
         yield named[:1], True  # that nearest to the failure usually settles it
     yield named, True
     if clues.libraries:
-        yield index.projects_with_library(clues.libraries), True
+        yield environment.projects_with_library(clues.libraries), True
         return
     if not named:
         for word in clues.words:
-            named += index.projects_named(word)
+            named += environment.projects_named(word)
         yield named, True
     if clues.phrases and not clues.is_specific:
-        yield _projects_with_phrase(clues.phrases[0], index), True
-    yield index.with_requirements([*named, *results]), False
+        yield _projects_with_phrase(clues.phrases[0], environment), True
+    yield _with_requirements([*named, *results], environment), False
     if (clues.symbols or clues.codes) and not results:
-        yield index.native_projects, True
+        yield _native_projects(environment), True
 
 
-def _projects_with_phrase(phrase: str, index: InstalledIndex) -> list[str]:
+def _with_requirements(projects: Sequence[str], environment: Environment) -> list[str]:
+    """Return these projects, and then the installed ones that they require, nearest first."""
+    found = list(projects)
+    for project in found:
+        required = set(environment[project].metadata.always_requires)
+        found += sorted(required.intersection(environment.distributions).difference(found))
+    return found
+
+
+def _native_projects(environment: Environment) -> list[str]:
+    return [project for project in environment.projects if environment[project].is_native]
+
+
+def _projects_with_phrase(phrase: str, environment: Environment) -> list[str]:
     """Return the native projects that have a phrase in a library, or else in a source file."""
-    projects = [each.project for each in index.libraries if _contains(each.location, phrase)]
+    projects = [each.project for each in environment.libraries if _contains(each.location, phrase)]
     if projects:
         return projects
-    for project in index.native_projects:
-        sources = (name for name in index.files_of(project) if name.endswith(".py"))
-        if any(_contains(index.location_of(project, name), phrase) for name in sources):
+    for project in _native_projects(environment):
+        sources = (name for name in environment[project].names if name.endswith(".py"))
+        if any(_contains(environment[project].location_of(name), phrase) for name in sources):
             projects.append(project)
     return projects
 
 
-def _has_phrase(clues: Clues, index: InstalledIndex, project: str, file: str) -> bool:
-    location = index.location_of(project, file)
+def _has_phrase(clues: Clues, environment: Environment, project: str, file: str) -> bool:
+    location = environment[project].location_of(file)
     return any(_contains(location, phrase) for phrase in clues.phrases[:3])
 
 

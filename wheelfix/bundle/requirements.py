@@ -1,30 +1,99 @@
-"""The distributions that a wheel requires, as they are installed where it was built."""
+"""The siblings of a wheel that is to be bundled, as they are installed where it was built.
+
+Whatever a sibling has is left out of the wheel, so nothing about one may be a guess.
+"""
 
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from packaging.tags import Tag, parse_tag
-from packaging.utils import canonicalize_name
-
 from wheelfix import paths
-from wheelfix.environment.libraries import DistributionSibling
+from wheelfix.bundle import build_machine, guesses
+from wheelfix.environment import surroundings
+from wheelfix.environment.siblings import Sibling
 from wheelfix.errors import InputError, UsageError
+from wheelfix.findings import listing
 from wheelfix.options import StrPath
 from wheelfix.package import dist_info
 from wheelfix.package.contents import Contents
 from wheelfix.package.interpreter import inspect
-from wheelfix.package.metadata import Metadata, header_values
+from wheelfix.package.metadata import Metadata, required_name
 from wheelfix.package.site import Site
 from wheelfix.platforms import can_be_siblings
+from wheelfix.platforms.base import Platform
 from wheelfix.resolve import siblings
+from wheelfix.resolve.environment import Environment as Surroundings
 from wheelfix.resolve.layouts import WELL_KNOWN
+from wheelfix.resolve.tree import Node
 
 # `===` takes any text, which a shell could act on once the requirement is pasted into a command.
 _PLAIN_SPECIFIER = re.compile(r"[\w.,*+<>=!~-]*")
+
+
+class BuildSiblings:
+    """The siblings of one wheel, for all the steps of its bundling.
+
+    To those that the user gave, it adds each site-packages that the wheel's paths lead into, and
+    the wheel's requirements from `sites`. They are kept from one step to the next, because the
+    bundler's output no longer has the paths that show them.
+    """
+
+    def __init__(self, given: Iterable[Sibling], sites: Sequence[Site]) -> None:
+        self._siblings = list(given)
+        self._sites = sites
+
+    def surroundings_of(self, contents: Contents, platform: Platform) -> Surroundings:
+        """Return what lies around the wheel, with nothing that would be only a guess."""
+        self._add_sites(contents.rpaths)
+        if platform.bundler:
+            known = self._projects_beside(contents.metadata)
+            variable = platform.bundler.search_variable
+            self._siblings += _find_required(contents, self._sites, variable, known)
+        guessed = guesses.made_for(contents, surroundings.among(self._siblings, contents), platform)
+        self._add_sites(guessed.values())
+        seen = surroundings.among(self._siblings, contents)
+        return replace(seen, never_assumed=frozenset(guessed))
+
+    def files_named(self, contents: Contents, filename: str, places: Iterable[str]) -> list[Node]:
+        """Return the siblings' files with a name that an external library looks for in `places`."""
+        self._add_sites(places)
+        return surroundings.libraries_named([filename], self._siblings, contents.metadata)
+
+    def install_tip(self, contents: Contents) -> str:
+        """Name the wheel's requirements that are not here, as after an isolated build."""
+        absent = _required_here(contents.metadata)
+        likely = _linked_projects(contents)
+        for project in likely:
+            absent.setdefault(project, project)
+        for project in self._projects_beside(contents.metadata):
+            absent.pop(project, None)
+            likely.discard(project)
+        for name in contents.dependency_names:
+            for project in absent:
+                if siblings.is_named_after(f"{paths.SITE}/{project}", name):
+                    likely.add(project)
+
+        wanted = [absent[project] for project in sorted(likely or absent)]
+        if not wanted:
+            return ""
+        return f"If a requirement has it, install that and repair again: {listing(wanted)}"
+
+    def _projects_beside(self, package: Metadata) -> set[str]:
+        projects: set[str] = set()
+        for sibling in self._siblings:
+            if sibling.fits(package):
+                projects.update(sibling.projects)
+        return projects
+
+    def _add_sites(self, places: Iterable[str]) -> None:
+        known = {sibling.path for sibling in self._siblings if sibling.is_whole_site}
+        for folder in build_machine.build_environments(places):
+            if folder not in known:
+                self._siblings.append(Sibling.of_site(Site(folder)))
 
 
 def sites_of_pythons(python: StrPath | None) -> list[Site]:
@@ -39,9 +108,9 @@ def sites_of_pythons(python: StrPath | None) -> list[Site]:
     return sites
 
 
-def find_required(
+def _find_required(
     contents: Contents, sites: Sequence[Site], search_variable: str, given: Collection[str]
-) -> Iterator[DistributionSibling]:
+) -> Iterator[Sibling]:
     """Yield each installed distribution that the wheel requires, however indirectly.
 
     The projects that are `given` are siblings already.
@@ -53,15 +122,15 @@ def find_required(
     for folder in searched:
         sites += map(Site, filter(os.path.isdir, [folder, *folder.parents]))
 
-    certain = list(required_here(wheel))  # every user has these, whereas an extra is optional
-    optional = linked_projects(contents).union(wheel.requires).difference(certain)
+    certain = list(_required_here(wheel))  # every user has these, whereas an extra is optional
+    optional = _linked_projects(contents).union(wheel.requires).difference(certain)
     projects = [*certain, *sorted(optional)]
     for project in projects:
         installed = _first_that_fits(project, sites, wheel)
         if installed is None:
             continue
         site, metadata = installed
-        for required in required_here(metadata):
+        for required in _required_here(metadata):
             if required not in projects:
                 projects.append(required)
                 if project in certain:
@@ -75,20 +144,20 @@ def find_required(
         # count on that, since the next release may have none.
         if not _is_built_on(contents, own, is_certain=project in certain):
             names = [name for name in names if name in own or (site.path / name).parent in searched]
-        yield DistributionSibling(site, project, names)
+        yield Sibling.of_distribution(site, project, names)
 
 
-def required_here(metadata: Metadata) -> dict[str, str]:
+def _required_here(metadata: Metadata) -> dict[str, str]:
     """Map each project that a package requires here, without any extra, to its requirement."""
     projects: dict[str, str] = {}
     for requirement in metadata.requirements_in_force():
-        name = canonicalize_name(requirement.name)
+        name = required_name(requirement)
         specifier = str(requirement.specifier)
         projects[name] = name + specifier if _PLAIN_SPECIFIER.fullmatch(specifier) else name
     return projects
 
 
-def linked_projects(contents: Contents) -> set[str]:
+def _linked_projects(contents: Contents) -> set[str]:
     """Return the well-known projects whose libraries a wheel links, declared or not."""
     projects = set()
     for layout in WELL_KNOWN.values():
@@ -115,10 +184,8 @@ def _first_that_fits(
     for site in sites:
         for folder in site.dist_infos.get(project, ()):
             with suppress(InputError, OSError, ValueError):
-                tags: set[Tag] = set()
-                for text in header_values(dist_info.read(folder, "WHEEL"), "Tag"):
-                    tags.update(parse_tag(text))
-                metadata = Metadata(project, frozenset(tags), dist_info.read(folder, "METADATA"))
+                document = dist_info.read(folder, "METADATA")
+                metadata = Metadata(project, dist_info.tags(folder), document)
                 if can_be_siblings(wheel, metadata) and site.files_of(project):
                     return site, metadata
     return None
