@@ -1,5 +1,6 @@
 """What `--bundle` has to know about a platform's bundler."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,6 +29,7 @@ class Bundler(ABC):
 
     name: str  # as users call it
     search_variable: str  # the environment variable with more folders for it to look in
+    hash_length = 0  # of the hash that it puts in the name of a copy, if it does
     sets_tag = True  # so it has work to do even if there is nothing to copy
     sees_what_is_provided = True  # it leaves out the wheel's and the system's libraries unasked
     # Its options that would change the plan behind wheelfix's back, and what to do instead.
@@ -63,8 +65,13 @@ class Bundler(ABC):
         return []
 
     def original_name(self, filename: str) -> str:
-        """Return the name that a library had before it was copied in."""
-        return filename
+        """Return a copy's name without the hash: `libz.so.1` for `libz-1a2b3c4d.so.1`.
+
+        The length has to be exact: the original's name may have a date or another tool's hash.
+        """
+        if not self.hash_length:
+            return filename
+        return re.sub(rf"-[0-9a-f]{{{self.hash_length}}}(?=\.|$)", "", filename)
 
     def keeps_fingerprints(self, options: Options) -> bool:
         """Say whether its edits must leave a binary's code and data alone, as wheelfix's do."""

@@ -1,7 +1,6 @@
 """auditwheel, the bundler for Linux."""
 
 import glob
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -13,14 +12,13 @@ from wheelfix.errors import RepairError
 from wheelfix.options import Options
 from wheelfix.platforms.bundler import Bundler, Exclusion, places_from_variable
 
-_HASH_IN_NAME = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
-
 
 class Auditwheel(Bundler):
     """It copies libraries into `NAME.libs` under hashed names, and sets the tag."""
 
     name = "auditwheel"
     search_variable = "LD_LIBRARY_PATH"
+    hash_length = 8
     refused_options: ClassVar = {
         "--ldpaths": "Put the folders in AUDITWHEEL_LD_LIBRARY_PATH.",
         "--strip": "Use wheelfix's own --strip.",
@@ -54,9 +52,6 @@ class Auditwheel(Bundler):
 
     def tool_folders(self) -> list[Path]:
         return [patchelf.executable().parent]
-
-    def original_name(self, filename: str) -> str:
-        return _HASH_IN_NAME.sub("", filename)
 
     def keeps_fingerprints(self, options: Options) -> bool:
         return not options.strip

@@ -12,7 +12,6 @@ from wheelfix.options import Options
 from wheelfix.platforms.bundler import USE_OWN_EXCLUDE, Bundler, Exclusion, places_from_variable
 from wheelfix.source import syntax
 
-_HASH_IN_NAME = re.compile(r"-[0-9a-f]{32}(?=\.|$)")
 _PATCH = re.compile(rb"# start delvewheel patch.*?# end delvewheel patch", re.DOTALL)
 
 
@@ -21,6 +20,7 @@ class Delvewheel(Bundler):
 
     name = "delvewheel"
     search_variable = "PATH"
+    hash_length = 32
     sets_tag = False
     sees_what_is_provided = False
     refused_options: ClassVar = {
@@ -48,9 +48,6 @@ class Delvewheel(Bundler):
         if namespaces:
             command.append(f"--namespace-pkg={os.pathsep.join(namespaces)}")
         return [*command, *options.bundler_arg]
-
-    def original_name(self, filename: str) -> str:
-        return _HASH_IN_NAME.sub("", filename)
 
     def keeps_fingerprints(self, options: Options) -> bool:
         return False  # it may add a section for the longer names
