@@ -22,6 +22,8 @@ _TOP_LEVEL_NAME = re.compile(rb"\n\"?(?:\./)?([^/\\,\"\n]+)")
 
 def install_path(site: Path, name: str) -> str:
     """The install path of a file that a RECORD in this site-packages lists."""
+    if not name.startswith(("..", "/")):
+        return f"{paths.SITE}/{name}"  # as for nearly every file, and a name is already normalised
     path = posixpath.normpath(posixpath.join(paths.SITE, name))
     if paths.in_site(path) or not _BELOW_A_WINDOWS_PREFIX.fullmatch(site.parent.name):
         return path
@@ -67,7 +69,7 @@ class Site:
                 self.dist_infos.setdefault(project_of(folder.name), []).append(folder)
 
     def files_of(self, project: str) -> frozenset[str]:
-        """The files of whichever version of a project was installed here when first asked."""
+        """The names in a project's RECORD, or in all of them if it has stale .dist-info folders."""
         if project not in self._files:
             names: set[str] = set()
             for dist_info in self.dist_infos.get(project, ()):
@@ -108,7 +110,7 @@ class Site:
         return version_in(self.dist_infos[project][-1].name)
 
     def _mentioning(self, pattern: str) -> Iterator[str]:
-        """The projects with a sound RECORD that has a match. Few have to be parsed."""
+        """The projects whose RECORD is sound and matches a pattern. Only those are parsed."""
         search = re.compile(os.fsencode(pattern)).search
         for project, folders in self.dist_infos.items():
             with suppress(InputError, OSError):  # that project gets a report of its own
@@ -135,18 +137,26 @@ class Site:
 
     def libraries(self) -> Iterator[str]:
         """The names of the libraries in or below the folder, whether or not a RECORD lists them."""
-        for name in filter(paths.looks_like_library, self._walk()):
-            if (self.path / name).is_file():
-                yield name
-
-    def _walk(self) -> Iterator[str]:
         # Whole packages are sometimes linked into a site-packages, so follow links at the top.
         for top in sorted(os.listdir(self.path)):
-            yield top
-            start = os.path.join(self.path, top)
-            for folder, subfolders, filenames in os.walk(start):
-                check_stop()
-                subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-                prefix = top + folder.removeprefix(start).replace(os.sep, "/")
-                for filename in sorted(filenames):
-                    yield f"{prefix}/{filename}"
+            if os.path.isdir(self.path / top):
+                yield from self._libraries_below(top)
+            elif paths.looks_like_library(top) and os.path.isfile(self.path / top):
+                yield top
+
+    def _libraries_below(self, folder: str) -> list[str]:
+        """This sees every file of an environment, so it does without the overhead of `os.walk`."""
+        check_stop()
+        libraries, subfolders = [], []
+        with suppress(OSError), os.scandir(os.path.join(self.path, folder)) as entries:
+            for entry in entries:
+                name = f"{folder}/{entry.name}"
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.name != "__pycache__":
+                        subfolders.append(name)
+                elif paths.looks_like_library(name) and os.path.isfile(entry):
+                    libraries.append(name)
+        libraries.sort()
+        for subfolder in sorted(subfolders):
+            libraries += self._libraries_below(subfolder)
+        return libraries
