@@ -30,7 +30,7 @@ class Remedy(NamedTuple):
 
 
 def for_missing(resolution: Resolution, filenames: Sequence[str]) -> Remedy:
-    """For libraries that neither an installed package nor its machine has."""
+    """Choose what to install for libraries that neither a package nor its machine has."""
     machine = resolution.environment.machine
     system = machine.host.system_install(filenames) if machine else None
     for layout in WELL_KNOWN.values():
@@ -57,7 +57,7 @@ def for_missing(resolution: Resolution, filenames: Sequence[str]) -> Remedy:
 
 
 def for_absent_sibling(resolution: Resolution, folder: str) -> Remedy:
-    """For a folder that an installed package looks into, and that no installed package fills."""
+    """Choose the project to install for a folder that is looked into, such as `torch/lib`."""
     layout = WELL_KNOWN.get(folder)
     if layout and layout.project:
         return _requirement(resolution, layout.project)
@@ -70,7 +70,7 @@ def for_absent_sibling(resolution: Resolution, folder: str) -> Remedy:
 
 
 def for_symbols(resolution: Resolution, culprit: Node) -> Remedy:
-    """For a library that should have some symbols, and has not."""
+    """Choose what to upgrade or downgrade when the `culprit` lacks symbols that a package uses."""
     owner = culprit.seen_file.owner if culprit.seen_file else None
     if culprit.origin is Origin.HOST:
         if culprit.filename in _GLIBC:

@@ -26,7 +26,7 @@ _SITE_PACKAGES = re.compile(r"/.*/(site|dist)-packages(?=/)")
 SiblingsFiles = Callable[[str, Iterable[str]], Sequence[Node]]
 
 
-class Library(NamedTuple):
+class ExternalLibrary(NamedTuple):
     """A library on this machine."""
 
     path: Path  # with links followed
@@ -34,7 +34,7 @@ class Library(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A dependency, with all that decides where this machine has it."""
+    """A dependency to look for on this machine, and the places to look in."""
 
     dependency: Dependency
     machine: Machine
@@ -51,7 +51,7 @@ class Request(NamedTuple):
 class Externals:
     """What a bundler is to do about each library that is neither the wheel's nor the system's."""
 
-    copies: list[Library] = field(default_factory=list)
+    copies: list[ExternalLibrary] = field(default_factory=list)
     excluded: list[Exclusion] = field(default_factory=list)
     absent: set[str] = field(default_factory=set)  # direct dependencies that this machine lacks
     passed_over: set[str] = field(default_factory=set)  # excluded, though this machine has them
@@ -63,7 +63,7 @@ def find_externals(
     """Follow each dependency that leaves the wheel through this machine, as the bundler will."""
     platform = resolution.platform
     externals = Externals()
-    to_follow: deque[tuple[Request, Library]] = deque()
+    to_follow: deque[tuple[Request, ExternalLibrary]] = deque()
 
     def exclude(request: Request) -> None:
         files = tuple(library.path for library in find(bundler, request))
@@ -112,14 +112,14 @@ def find_externals(
     return externals
 
 
-def find(bundler: Bundler, request: Request) -> list[Library]:
+def find(bundler: Bundler, request: Request) -> list[ExternalLibrary]:
     """List the files that could serve a request, in the order that the bundler tries them."""
     places = bundler.places(request.filename, request.named)
     found = []
     for place in dict.fromkeys(map(os.path.realpath, filter(os.path.isfile, places))):
         for binary in binaries_in(Path(place)):
             if binary.machine == request.machine:
-                found.append(Library(Path(place), binary))
+                found.append(ExternalLibrary(Path(place), binary))
     return found
 
 
@@ -133,7 +133,7 @@ def direct_request(platform: Platform, load: Load, binding: Binding) -> Request:
 
 
 def _indirect_request(
-    platform: Platform, parent: Request, library: Library, dependency: Dependency
+    platform: Platform, parent: Request, library: ExternalLibrary, dependency: Dependency
 ) -> Request:
     """Make the request for a dependency of the library that answered `parent`."""
     folder = str(library.path.parent)
@@ -213,7 +213,7 @@ def _original_comes_first(rpaths: Sequence[str], serving: str, filename: str) ->
     return False
 
 
-def _all_but_copies(resolution: Resolution, copies: Sequence[Library]) -> list[Exclusion]:
+def _all_but_copies(resolution: Resolution, copies: Sequence[ExternalLibrary]) -> list[Exclusion]:
     names = set(resolution.contents.dependency_names)
     for library in copies:
         dependencies = (*library.binary.dependencies, *library.binary.delay_loaded)
@@ -250,7 +250,7 @@ def _is_never_copied(resolution: Resolution, filename: str) -> bool:
 
 
 def _is_a_siblings(resolution: Resolution, request: Request, siblings_files: SiblingsFiles) -> bool:
-    """Say whether the second repair will find a sibling for an indirect dependency."""
+    """Say whether a sibling has a library that an external one needs, so that it is not copied."""
     # A path that can be real on the user's machine says which library its author meant.
     if os.path.isabs(request.dependency.name) and not is_build_path(request.dependency.name):
         return False

@@ -19,7 +19,10 @@ from wheelfix.resolve.tree import Origin
 
 
 def made_for(contents: Contents, environment: Environment, platform: Platform) -> dict[str, str]:
-    """Map each file name that would be guessed at to its path on this machine, if it has one."""
+    """Return the libraries that `check` would only guess to be a sibling's.
+
+    Each file name maps to the library's path on this machine, or to an empty string.
+    """
     if platform.bundler is None:
         return {}  # the bundle step refuses the wheel
     resolution = resolve(contents, environment, platform, Options())

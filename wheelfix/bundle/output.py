@@ -66,7 +66,7 @@ def _check_content(name: str, before: Blob, after: Blob, bundler: Bundler) -> No
 
 
 def _is_bundlers_to_write(file: File) -> bool:
-    """Say whether it is the list of tags, or a list of contents with its signatures."""
+    """Say whether a bundler may rewrite the file: WHEEL, RECORD, its signatures or an SBOM."""
     folder, _, name = file.name.partition("/")
     return folder.endswith(".dist-info") and name.startswith(("WHEEL", "RECORD", "sboms/"))
 

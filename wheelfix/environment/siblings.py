@@ -93,7 +93,10 @@ class Sibling:
         return str(parse_wheel_filename(self.path.name)[1])
 
     def nodes(self, filenames: Collection[str], project: str) -> list[Node]:
-        """Return its libraries with these names, but for the project's own."""
+        """Return its libraries with these names, leaving out the files of `project`.
+
+        That is the package being checked, of which a site-packages may hold a version too.
+        """
         own_files = self._files_of(project)
         files = []
         for filename in sorted(self._by_filename.keys() & map(paths.name_key, filenames)):
@@ -108,7 +111,7 @@ class Sibling:
         return [self._nodes[file.name] for file in files]
 
     def folders(self, project: str) -> frozenset[str]:
-        """Return the folders that it has libraries in or below, but for the project's own."""
+        """Return the folders that it has libraries in or below, leaving out those of `project`."""
         own_names = self._by_name.keys() & self._files_of(project)
         if not own_names:
             return self._folders

@@ -99,7 +99,7 @@ def live_one(dist_infos: Sequence[Path]) -> Path:
 
 
 def _credibility(dist_info: Path) -> tuple[int, int]:
-    """By how many its true rows outnumber the false, and then how recent it is."""
+    """Rank a folder by how many more of its rows match the disk than do not, and then by age."""
     score = 0
     for row in payload(dist_info):
         check_stop()

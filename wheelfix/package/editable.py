@@ -116,7 +116,7 @@ def _of_meson_python(node: ast.AST) -> Iterator[_Part]:
 
 
 def _part(module: str, location: Path) -> _Part:
-    """Place a module's file or folder. Its base is above the folders that its name spells out."""
+    """Place a module or a package. For `pkg._ext` at `/src/pkg/_ext.so`, the base is `/src`."""
     packages = module.split(".")
     if module_name(location.name) != "__init__":
         packages.pop()

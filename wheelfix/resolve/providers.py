@@ -19,7 +19,10 @@ class Choice(NamedTuple):
 
 
 def by_filename(resolution: Resolution, miss: Binding) -> Choice | None:
-    """A file with the very name: ours first, then a sibling's."""
+    """Choose a file with the name that the dependency asks for.
+
+    The package's own files come first, then a sibling's that was seen, then one that is assumed.
+    """
     candidates = _usable(resolution.tree.by_filename[miss.filename], miss)
     if len(candidates) > 1:
         # A file that is already loaded beside the requester has to stay the one with that name.
@@ -37,7 +40,10 @@ def by_filename(resolution: Resolution, miss: Binding) -> Choice | None:
 
 
 def by_soname(resolution: Resolution, miss: Binding) -> Choice | None:
-    """One of our files that answers to the name. It may be a private copy, so it ranks last."""
+    """Choose a file of the package whose soname is the dependency's name.
+
+    For example, `libz.so.1.3` serves `libz.so.1`. It may be a private copy, so this is tried last.
+    """
     candidates = _usable(resolution.tree.by_soname[miss.filename], miss)
     if not candidates or _system_path_names_it(miss):
         return None
@@ -57,7 +63,10 @@ def system_places(resolution: Resolution, miss: Binding) -> list[str]:
 
 
 def distance(requester: Node, provider: Node) -> tuple[int, int]:
-    """Folders up, then folders down: so each of two parallel trees keeps to itself."""
+    """Count the folders up, and then those down, on the way from one file to another.
+
+    The way up weighs more, so that `cuda/bin/tool` prefers `cuda/lib/x/libz.so` to `libz.so`.
+    """
     ups, downs = paths.steps(requester.folder, provider.folder)
     return ups, len(downs)
 

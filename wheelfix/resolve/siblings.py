@@ -20,7 +20,11 @@ _BELOW_SITE_PACKAGES = re.compile(r"/.*/(?:site|dist)-packages/(.+)")
 def pointed_at(
     platform: Platform, node: Node, binary: Binary, dependency: Dependency
 ) -> dict[str, str]:
-    """The folders in site-packages where a binary looks for a dependency, with the evidence."""
+    """Map each folder of site-packages where a binary looks for a dependency to how that is known.
+
+    Both `$ORIGIN/../torch/lib` and `/build/venv/site-packages/torch/lib` point at `torch/lib`, but
+    only the first leads there on a user's machine.
+    """
     folders: dict[str, str] = {}
     for text in _spelt_folders(platform, binary, dependency):
         expanded = platform.loader.expand(platform.own_spelling(text), node.folder)
@@ -54,7 +58,10 @@ def top_level(path: str) -> str:
 
 
 def is_declared(path: str, requires: Collection[str]) -> bool:
-    """Whether a requirement is named like the package that holds `path`."""
+    """Whether a requirement is named like the package that holds `path`.
+
+    `nvidia-cublas-cu12` counts for any file below `nvidia`.
+    """
     package = canonicalize_name(top_level(path).removesuffix(".libs"))
     return any(f"-{package}-" in f"-{name}-" for name in requires)
 
@@ -85,14 +92,20 @@ def are_related(filename: str, other: str) -> bool:
 
 
 def is_plausible(path: str, requires: Collection[str]) -> bool:
-    """Whether a file that was not seen is as good as certain."""
+    """Whether a sibling's file that was not seen is likely enough to need no warning.
+
+    It is if the table of layouts lists it, or if a required package is named like it.
+    """
     if is_well_known(path):
         return True
     return is_named_after(path, paths.basename(path)) and is_declared(path, requires)
 
 
 def is_private(node: Node) -> bool:
-    """Whether a sibling's file is its own copy of somebody else's library."""
+    """Whether a sibling's file is its own copy of somebody else's library, as in `numpy.libs`.
+
+    The sibling's next release may rename or drop such a file.
+    """
     layout = WELL_KNOWN.get(node.folder)
     if layout is not None and paths.matches_any(node.filename, layout.sometimes):
         return True

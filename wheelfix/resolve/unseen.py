@@ -20,12 +20,13 @@ from wheelfix.resolve.tree import Node, Origin
 _BY_LAYOUT = "a well-known layout"
 _BY_PYTHON = "the package's Python leads there"
 
-Evidence = dict[str, str]  # for each folder, why one library may lie there
-
 
 @dataclass(frozen=True)
 class UnseenSiblings:
-    """Guesses at where unseen siblings keep the libraries that a package needs."""
+    """Guesses at where unseen siblings keep the libraries that a package needs.
+
+    The `evidence` for a library maps each folder to the reason that it may lie there.
+    """
 
     requesters: Sequence[Node]
     metadata: Metadata
@@ -34,8 +35,11 @@ class UnseenSiblings:
     dll_directories: DllDirectories | None
 
     def for_names(self, unprovided: Collection[str]) -> Iterator[Node]:
-        """A sibling's file for each of the `unprovided` names that there is evidence for."""
-        evidence: defaultdict[str, Evidence] = defaultdict(dict)
+        """Yield an assumed file for each `unprovided` name that a sibling probably has.
+
+        A module that needs `libtorch.so`, for example, gives `torch/lib/libtorch.so`.
+        """
+        evidence: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for node, binary, dependency in self._dependencies():
             name = paths.name_key(paths.basename(dependency.name))
             if name in unprovided:
@@ -59,8 +63,11 @@ class UnseenSiblings:
                     yield _assumed(folder, name, evidence[name].get(folder, _BY_LAYOUT))
 
     def for_inherited(self, unprovided: Collection[str], loads: Sequence[Load]) -> Iterator[Node]:
-        """The same from inherited rpaths, which only a first try at loading shows."""
-        evidence: defaultdict[str, Evidence] = defaultdict(dict)
+        """Yield assumed files in the folders that a library searches through inherited rpaths.
+
+        Which rpaths it inherits is known only from `loads`, a first try at loading the package.
+        """
+        evidence: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for load in loads:
             if not unprovided or load.succeeds:
                 continue
@@ -74,7 +81,10 @@ class UnseenSiblings:
                 yield _assumed(folder, name, evidence[name][folder])
 
     def for_paths(self) -> Iterator[Node]:
-        """Files that a dependency spells the way to, even if one of ours has that name."""
+        """Yield an assumed file for each dependency that is a path into an unseen sibling.
+
+        An example is `@loader_path/../torch/lib/libomp.dylib`, even if the package has a libomp.
+        """
         for node, binary, dependency in self._dependencies():
             if not siblings.names_its_folder(self.platform, dependency):
                 continue
@@ -90,9 +100,9 @@ class UnseenSiblings:
                 for dependency in binary.dependencies:
                     yield node, binary, dependency
 
-    def _evidence_in_attempts(self, miss: Binding, root: Node) -> Evidence:
+    def _evidence_in_attempts(self, miss: Binding, root: Node) -> dict[str, str]:
         """Where the files point whose rpaths were tried for a dependency."""
-        evidence: Evidence = {}
+        evidence: dict[str, str] = {}
         owners = [attempt.rpath.owner or root for attempt in miss.attempts if attempt.rpath]
         for owner in dict.fromkeys(owners):
             if binary := owner.binary(miss.binary.arch):
@@ -122,7 +132,7 @@ class UnseenSiblings:
         return folders
 
     def _well_known_folders(
-        self, name: str, evidence: Evidence, in_use: Collection[str]
+        self, name: str, evidence: dict[str, str], in_use: Collection[str]
     ) -> list[str]:
         """The folders in the table of layouts where the library is to be expected."""
         if listed := self._folders_that_list(name):
@@ -135,7 +145,7 @@ class UnseenSiblings:
                 folders.append(folder)
         return folders
 
-    def _likeliest_folders(self, name: str, evidence: Evidence) -> list[str]:
+    def _likeliest_folders(self, name: str, evidence: dict[str, str]) -> list[str]:
         """Of the other folders that the package points to, those that may hold the library."""
         folders = list(filter(self._may_be_a_siblings, evidence))
         if not folders:
@@ -152,7 +162,10 @@ class UnseenSiblings:
         return declared or folders
 
     def _is_meant_for_another(self, folder: str, name: str) -> bool:
-        """Whether the rpath to a package is explained by its namesake, an unrelated library."""
+        """Whether the rpath to a folder is there for another library than `name`.
+
+        An rpath to `pyarrow` is for `libarrow.so`, and is no sign that `libfoo.so.1` lies there.
+        """
         if f"{paths.SITE}/{siblings.top_level(folder)}" in self.known_folders:
             return False
         namesakes = [

@@ -27,7 +27,7 @@ _LAST_PYTHON_OF_NUMPY_1 = (3, 12)
 def check(
     contents: Contents, package: Installed, interpreter: Interpreter, *, runs_here: bool
 ) -> Iterator[Fault]:
-    """Hold a native distribution against its environment."""
+    """Report a distribution that was built for another machine, Python, NumPy or requirement."""
     if not contents.binaries:
         return
     if fault := _foreign_wheel(contents, package, interpreter, runs_here):
@@ -73,7 +73,10 @@ def _is_for_another_machine(metadata: Metadata, interpreter: Interpreter) -> boo
 def _is_for_another_python(
     metadata: Metadata, modules: list[str], interpreter: Interpreter
 ) -> bool:
-    """Say so only if this Python would try a module. Otherwise that has a wrong suffix."""
+    """Say whether the tags are another Python's, although this one would import a module.
+
+    A module that this Python would not even try gets a `wrong-suffix` finding instead.
+    """
     suffixes = {"." + paths.basename(name).partition(".")[2] for name in modules}
     if not interpreter.cpython_abi or suffixes.isdisjoint(interpreter.extension_suffixes):
         return False

@@ -17,7 +17,11 @@ from wheelfix.resolve.tree import Node, Origin
 
 
 def check(resolution: Resolution) -> Iterator[Fault]:
-    """A warning for each such dependency, and a fault for each folder that was only assumed."""
+    """Report dependencies that load here, but may not for users.
+
+    Such a library is found through an environment variable, in a build folder, under a name in
+    another case, or in a sibling that is only assumed to have it.
+    """
     unconfirmed: defaultdict[tuple[str, str], list[Binding]] = defaultdict(list)
     for binding in resolution.distinct_bindings():
         provider = binding.provider

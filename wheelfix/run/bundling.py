@@ -128,7 +128,10 @@ class Bundling:
         return f"{advice} {self._siblings.install_tip(plan.contents)}".strip()
 
     def _exclude_ignored(self, plan: Plan) -> Plan:
-        """Exclude each library that only ignored findings ask for, and plan again."""
+        """Treat a missing library whose findings are all under --ignore as if it were excluded.
+
+        Otherwise the bundler would copy it. Return the new plan.
+        """
         options = self._job.options
         ignored = []
         names: set[str] = set()

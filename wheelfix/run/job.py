@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """The work on one package."""
+    """One package to check or repair, with all that it shares with the other jobs of the run."""
 
     target: str  # the wheel's path, or the distribution's name
     options: Options

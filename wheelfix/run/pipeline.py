@@ -109,7 +109,7 @@ def _process_distribution(job: Job, environment: "Environment") -> Result:
 
 
 def _check(job: Job, package: Package) -> Result:
-    """Report on the package as it is."""
+    """Report on the package as it is, with the loads that `show` and `why` describe."""
     plan = _analyse(job, package)
     report = _report_as_it_is(job, "checked", plan)
     if plan.before is None or plan.after is None:
@@ -118,7 +118,10 @@ def _check(job: Job, package: Package) -> Result:
 
 
 def _repair(job: Job, package: WritablePackage) -> Report:
-    """Repair the package. With --bundle, the bundler runs between a first plan and the last."""
+    """Plan a repair and carry it out, unless it would leave an error or is a dry run.
+
+    With --bundle, the bundler runs first, and the wheel that it returns is the one to repair.
+    """
     plan = _analyse(job, package)
     try:
         with ExitStack() as cleanup:
@@ -133,6 +136,7 @@ def _repair(job: Job, package: WritablePackage) -> Report:
                 package, plan = bundling.run(plan, externals)
             if report := _report_if_stopping(job, plan):
                 return report
+            # With --wheel-dir, even a healthy wheel has to be written there.
             if plan.has_changes or not package.is_in_place:
                 return carry_out(job, package, plan)
             if job.leaves_errors(plan):

@@ -186,10 +186,14 @@ def _loaded_by_glibc(trace: str) -> list[Copy]:
 
 
 def _notable(loaded: Sequence[Copy], answer: Answer, output: str) -> list[Copy]:
-    """Pick the libraries that stand in for a distribution's, came by a variable, or are named."""
+    """Pick the loaded libraries that are worth showing.
+
+    Those are the ones that were loaded in place of a distribution's file of the same name, that
+    were found through an environment variable, or that the question or the error names.
+    """
     real_paths = {os.path.realpath(copy.path) for copy in loaded}
     unused = {}
-    # The answer's own environment also has any build tree that the question names.
+    # The answer's own environment also has any build tree that the question names, so ask anew.
     for library in Environment(answer.index.interpreter).libraries:
         if os.path.realpath(library.location) not in real_paths:
             unused[library.location.name] = str(library.location)
