@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from wheelfix.options import Options
 from wheelfix.platforms.bundler import USE_OWN_EXCLUDE, Bundler, Exclusion, places_from_variable
-from wheelfix.source import syntax
+from wheelfix.source import parsing
 
 _PATCH = re.compile(rb"# start delvewheel patch.*?# end delvewheel patch", re.DOTALL)
 
@@ -53,7 +53,7 @@ class Delvewheel(Bundler):
         return False  # it may add a section for the longer names
 
     def is_own_change(self, before: bytes, after: bytes) -> bool:
-        old, new = syntax.parse(before), syntax.parse(_PATCH.sub(b"", after, count=1))
+        old, new = parsing.parse(before), parsing.parse(_PATCH.sub(b"", after, count=1))
         if old is None or new is None:
             return False
         if ast.get_docstring(old) is None and ast.get_docstring(new) == "":
