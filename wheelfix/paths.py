@@ -103,6 +103,11 @@ def library_stem(name: str) -> str:
     return basename(name).partition(".")[0].removeprefix("lib")
 
 
+def without_hash(filename: str, length: int | None = None) -> str:
+    """Take a bundler's hash, of any usual length or of one, off a name like `libz-1a2b3c4d.so`."""
+    return re.sub(rf"-[0-9a-f]{{{length or '8,'}}}(?=\.|$)", "", filename)
+
+
 def display(path: str) -> str:
     """Return the path as a report shows it."""
     if path.startswith("/") or path[1:3] == ":/":

@@ -1,7 +1,8 @@
 """`--bundle`: running a platform's bundler on a wheel. `run/bundling.py` has the order of steps.
 
-Before it runs, `programs` moves executables, `build_machine` decides which libraries to copy, and
-`guesses` finds those that a sibling is only assumed to have. Then `output` checks the result.
+`bundlers` describes each of those programs. Before one runs, `requirements` finds the siblings,
+`guesses` the libraries that a sibling is only assumed to have, `programs` moves executables, and
+`build_machine` decides which libraries to copy. Then `output` checks the result.
 """
 
 import calendar
@@ -13,8 +14,8 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from wheelfix.bundle.bundlers import Bundler
 from wheelfix.errors import RepairError
-from wheelfix.platforms.bundler import Bundler
 
 _BAD_USAGE = re.compile(r": error: ((argument|unrecognized arguments|ambiguous option)\b.*)")
 

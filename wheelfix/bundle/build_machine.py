@@ -11,8 +11,8 @@ from typing import NamedTuple
 from wheelfix import paths
 from wheelfix.binary import binaries_in
 from wheelfix.binary.model import Binary, BinaryId, Dependency, Edit, Machine
+from wheelfix.bundle.bundlers import Bundler, Exclusion
 from wheelfix.platforms.base import Platform
-from wheelfix.platforms.bundler import Bundler, Exclusion
 from wheelfix.platforms.rpaths import is_build_path
 from wheelfix.resolve import siblings
 from wheelfix.resolve.graph import Binding, Load, State

@@ -6,6 +6,7 @@ enough for a warning, but not for leaving a library out.
 
 from wheelfix import paths
 from wheelfix.bundle import build_machine
+from wheelfix.bundle.bundlers import BUNDLERS
 from wheelfix.errors import RepairError
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
@@ -33,7 +34,7 @@ def made_for(contents: Contents, environment: Environment, platform: Platform) -
                 key = paths.name_key(binding.filename)
                 guessed.setdefault(key, "")
                 request = build_machine.direct_request(platform, load, binding)
-                if found := build_machine.find(platform.bundler, request):
+                if found := build_machine.find(BUNDLERS[platform.bundler], request):
                     guessed[key] = str(found[0].path)
     return guessed
 

@@ -11,6 +11,7 @@ from wheelfix.binary import format_of
 from wheelfix.binary.model import Binary, BinaryId, Edit, Fingerprint, Kind
 from wheelfix.blob import Blob, FileBlob, equal, save
 from wheelfix.bundle.build_machine import Externals
+from wheelfix.bundle.bundlers import Bundler
 from wheelfix.codes import Code
 from wheelfix.errors import MalformedBinaryError, RepairError
 from wheelfix.faults import Effect, Fault
@@ -18,7 +19,6 @@ from wheelfix.options import Options
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
 from wheelfix.package.wheel import Wheel
-from wheelfix.platforms.bundler import Bundler
 from wheelfix.resolve.graph import Binding, Load, State
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules import needed_rpaths

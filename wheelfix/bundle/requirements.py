@@ -13,6 +13,7 @@ from pathlib import Path
 
 from wheelfix import paths
 from wheelfix.bundle import build_machine, guesses
+from wheelfix.bundle.bundlers import BUNDLERS
 from wheelfix.environment import surroundings
 from wheelfix.environment.siblings import Sibling
 from wheelfix.errors import InputError, UsageError
@@ -51,7 +52,7 @@ class BuildSiblings:
         self._add_sites(contents.rpaths)
         if platform.bundler:
             known = self._projects_beside(contents.metadata)
-            variable = platform.bundler.search_variable
+            variable = BUNDLERS[platform.bundler].search_variable
             self._siblings += _find_required(contents, self._sites, variable, known)
         guessed = guesses.made_for(contents, surroundings.among(self._siblings, contents), platform)
         self._add_sites(guessed.values())

@@ -10,9 +10,7 @@ from wheelfix.faults import Effect, Fault
 from wheelfix.findings import listing
 from wheelfix.platforms import runtimes
 from wheelfix.platforms.base import ModuleName, Platform
-from wheelfix.platforms.bundler import Bundler
 from wheelfix.platforms.linux import elf_route
-from wheelfix.platforms.linux.auditwheel import Auditwheel
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.rpaths import repeated_rpaths
 
@@ -53,20 +51,11 @@ class _Bionic(Loader):
         return _is_provided(dependency.name)
 
 
-class _CrossAuditwheel(Auditwheel):
-    """For Android, auditwheel leaves out the build machine's own library folders."""
-
-    search_variable = "AUDITWHEEL_LD_LIBRARY_PATH"
-
-    def places(self, filename: str, named: Sequence[str]) -> list[str]:
-        return Bundler.places(self, filename, named)
-
-
 class Android(Platform):
     """The platform of `android` tags."""
 
     binary_format = ElfBinary.format
-    bundler = _CrossAuditwheel()
+    bundler = "auditwheel for Android"
 
     def __init__(self, archs: frozenset[str], api_level: int) -> None:
         super().__init__(archs, _Bionic())

@@ -9,7 +9,6 @@ from wheelfix import paths
 from wheelfix.binary.model import Binary, BinaryId, Dependency, Edit
 from wheelfix.faults import Fault
 from wheelfix.platforms import runtimes
-from wheelfix.platforms.bundler import Bundler
 from wheelfix.platforms.directories import DllDirectories
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.loader import Loader
@@ -55,7 +54,7 @@ class Platform(ABC):
 
     binary_format: str  # the `Binary.format` of its files
     imports_globally = False  # an imported module shares its symbols, even without RTLD_GLOBAL
-    bundler: Bundler | None = None  # without one, --bundle is refused
+    bundler: str | None = None  # a key of `bundle.bundlers.BUNDLERS`. None refuses --bundle
     has_modes = True  # a program runs only if its file is marked as executable
     routes_in_python = False  # binaries have no rpaths, so a package's Python adds each directory
 

@@ -77,9 +77,7 @@ def check_companions(resolution: Resolution) -> Iterator[Fault]:
 
 def opened_by(resolution: Resolution, node: Node) -> list[str]:
     """The files of which a library has to find one at run time."""
-    bundler = resolution.platform.bundler
-    name = bundler.original_name(node.filename) if bundler else node.filename
-    return layouts.companions_of(name)
+    return layouts.companions_of(paths.without_hash(node.filename))
 
 
 def _check_opener(

@@ -19,12 +19,12 @@ from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.blob import Blob, MemoryBlob
 from wheelfix.bundle import build_machine, guesses, output, programs
 from wheelfix.bundle.build_machine import Externals
+from wheelfix.bundle.bundlers import BUNDLERS, Bundler
 from wheelfix.errors import InputError, RepairError
 from wheelfix.findings import Finding, listing
 from wheelfix.package.base import Package, WritablePackage
 from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
-from wheelfix.platforms.bundler import Bundler
 from wheelfix.resolve.resolver import after_edits
 from wheelfix.run import ignores
 from wheelfix.run.commit import write_copy_with_programs, write_repaired_copy
@@ -206,7 +206,7 @@ def _bundler_for(plan: Plan) -> Bundler:
             f"--bundle has no bundler for wheels tagged {tags}",
             "Run without --bundle, and copy external libraries in with that platform's own tool.",
         )
-    return plan.before.platform.bundler
+    return BUNDLERS[plan.before.platform.bundler]
 
 
 def _with_own_files_first(plan: Plan) -> Plan:

@@ -12,7 +12,6 @@ from wheelfix.faults import Effect, Fault
 from wheelfix.platforms.base import ModuleName, Platform
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.linux import faults, libraries
-from wheelfix.platforms.linux.auditwheel import Auditwheel
 from wheelfix.platforms.linux.libraries import GlibcVersion
 from wheelfix.platforms.linux.loaders import GLIBC, MUSL, LinuxLoader
 from wheelfix.platforms.rpaths import ORIGIN, repeated_rpaths
@@ -36,7 +35,7 @@ class Linux(Platform):
     """
 
     binary_format = ElfBinary.format
-    bundler = Auditwheel()
+    bundler = "auditwheel"
 
     def __init__(
         self,

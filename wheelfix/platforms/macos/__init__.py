@@ -11,7 +11,6 @@ from wheelfix.faults import Fault
 from wheelfix.platforms.base import ModuleName, Platform
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.macos import faults, libraries
-from wheelfix.platforms.macos.delocate import Delocate
 from wheelfix.platforms.macos.dyld import Dyld, MacHost
 from wheelfix.platforms.rpaths import LOADER_PATH, ORIGIN
 
@@ -66,7 +65,7 @@ class Apple(Platform):
 class MacOS(Apple):
     """The platform of `macosx` tags."""
 
-    bundler = Delocate()
+    bundler = "delocate"
 
     def __init__(self, oldest: Mapping[str, Version]) -> None:
         super().__init__(frozenset(oldest), Dyld())

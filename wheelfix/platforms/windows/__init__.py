@@ -14,7 +14,6 @@ from wheelfix.platforms.directories import DllDirectories
 from wheelfix.platforms.dll_platform import DllPlatform
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.windows import libraries
-from wheelfix.platforms.windows.delvewheel import Delvewheel
 from wheelfix.platforms.windows.libraries import Supplier, may_be_shipped, supplier_of
 from wheelfix.platforms.windows.loader import WindowsHost, WindowsLoader
 
@@ -33,7 +32,7 @@ class Windows(DllPlatform):
     """
 
     binary_format = PeBinary.format
-    bundler = Delvewheel()
+    bundler = "delvewheel"
     has_modes = False
     routes_in_python = True
     loader: WindowsLoader

@@ -1,1 +1,0 @@
-from wheelfix.source.parsing import parse as parse
