@@ -4,25 +4,25 @@ import os
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from packaging.tags import Tag, parse_tag
+from packaging.tags import Tag
 
 from wheelfix import binary, paths
 from wheelfix.blob import CHUNK_SIZE, Blob, FileBlob, MemoryBlob
 from wheelfix.codes import Code
 from wheelfix.errors import InputError
 from wheelfix.faults import Effect, Fault
-from wheelfix.package import bytecode, record
+from wheelfix.package import bytecode, conda, record
 from wheelfix.package.base import File
 from wheelfix.package.contents import is_source
-from wheelfix.package.dist_info import is_editable, payload, read, rows_of
+from wheelfix.package.dist_info import is_editable, payload, read, rows_of, tags
 from wheelfix.package.interpreter import Interpreter
 from wheelfix.package.journal import Journal
-from wheelfix.package.metadata import Metadata, header_values, project_of
+from wheelfix.package.metadata import Metadata, project_of
 from wheelfix.package.site import install_path
 from wheelfix.workers import check_stop
 
@@ -157,7 +157,8 @@ class Installed:
     @cached_property
     def _owner_objection(self) -> str:
         installer = self._installer
-        if installer == "conda" or self._is_listed_by_conda():
+        prefixes = [self.interpreter.prefix, *self.site.parents[:3]]  # --path may be another's
+        if installer == "conda" or conda.is_listed(self.dist_info, prefixes):
             return f"It was left alone: conda owns this package. {_OWN_ENVIRONMENT}"
         if self.site in self.interpreter.outside and installer not in _SYSTEM_INSTALLERS:
             if self.site in self.interpreter.given:
@@ -183,13 +184,6 @@ class Installed:
                 return project
         return ""
 
-    def _is_listed_by_conda(self) -> bool:
-        needle = f"/{self.dist_info.name}/".encode()
-        listings: set[Path] = set()
-        for prefix in (self.interpreter.prefix, *self.site.parents[:3]):  # --path may be another's
-            listings.update(prefix.glob("conda-meta/*.json"))
-        return any(needle in listing.read_bytes() for listing in listings)
-
     def _read(self, name: str) -> bytes:
         return read(self.dist_info, name)
 
@@ -202,12 +196,9 @@ class Installed:
         return leftovers
 
     def _read_tags(self) -> frozenset[Tag]:
-        tags: set[Tag] = set()
-        for text in header_values(self._read("WHEEL"), "Tag"):
-            with suppress(ValueError):
-                tags.update(tag for tag in parse_tag(text) if tag.platform != "any")
+        specific = [tag for tag in tags(self.dist_info) if tag.platform != "any"]
         # WHEEL often says `any` where only the file's name was given a platform.
-        return frozenset(tags or [Tag("py3", "none", self.interpreter.platform)])
+        return frozenset(specific or [Tag("py3", "none", self.interpreter.platform)])
 
     def _location(self, name: str) -> str:
         """Return where a file lies. To make a `Path` for each would cost more than to open it."""
