@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import windows, wine
 from support.windows import AMD64
 
-from wheelfix.platforms.windows.block import DllBlock, add_block, read_block
+from wheelfix.source.dll_block import DllBlock, add_block, read_block
 
 LIBS = DllBlock(folders=("libs",))
 OPENINGS = ["", "#!/usr/bin/env python\n", "# A licence\n\n", "\f\n"]

@@ -6,16 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, BinaryId, Dependency, Edit
+from wheelfix.binary.model import Binary, Dependency
 from wheelfix.faults import Fault
 from wheelfix.platforms import runtimes
-from wheelfix.platforms.directories import DllDirectories
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.rpaths import LOADER_PATH, ORIGIN
 
 if TYPE_CHECKING:
-    from wheelfix.package.contents import Contents
     from wheelfix.package.interpreter import Interpreter
 
 _SHARED_OBJECT = re.compile(
@@ -77,15 +75,6 @@ class Platform(ABC):
 
     def host(self, interpreter: "Interpreter", program: Binary) -> Host | None:
         """Return this machine as the interpreter sees it, or None if there is no model of that."""
-        return None
-
-    def dll_directories(
-        self,
-        contents: "Contents",
-        siblings_folders: Collection[str],
-        edits: Mapping[BinaryId, Edit],
-    ) -> DllDirectories | None:
-        """Return the directories that a package's Python adds, if binaries have no rpaths."""
         return None
 
     # One binary at a time

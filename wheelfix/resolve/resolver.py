@@ -45,7 +45,11 @@ def _resolve(
     seen = [*own, *environment.nodes]
     archs = _archs_to_load(native, platform)
     known_folders = contents.folders | environment.folders
-    dll_directories = platform.dll_directories(contents, environment.folders, edits)
+    dll_directories = None
+    if platform.routes_in_python:
+        from wheelfix.resolve.dll_directories import DllDirectories  # it needs the reader of Python
+
+        dll_directories = DllDirectories(contents, environment.folders, edits)
 
     def resolved_with(assumed: Sequence[Node]) -> Resolution:
         tree = Tree([*seen, *assumed], known_folders)

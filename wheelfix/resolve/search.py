@@ -3,16 +3,18 @@
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Dependency, Kind
-from wheelfix.platforms.directories import Directory, DllDirectories, SearchPath
 from wheelfix.platforms.loader import Loader
 from wheelfix.resolve.binder import Answer, Binder, Rpaths
 from wheelfix.resolve.environment import ThisMachine
 from wheelfix.resolve.graph import Load, Rpath, Visit
 from wheelfix.resolve.tree import Node, Origin, Tree
+
+if TYPE_CHECKING:
+    from wheelfix.resolve.dll_directories import Directory, DllDirectories, SearchPath
 
 
 class _Outcome(NamedTuple):
@@ -39,7 +41,7 @@ class Search:
     tree: Tree
     loader: Loader
     exclude: Sequence[str]
-    dll_directories: DllDirectories | None  # where binaries have no rpaths
+    dll_directories: "DllDirectories | None"  # where binaries have no rpaths
     machine: ThisMachine | None  # where the package is installed
     histories: dict[tuple[Node, str], _History | None] = field(default_factory=dict)
 
@@ -63,12 +65,12 @@ class Search:
                 break
         return load
 
-    def search_path(self, root: Node) -> SearchPath:
+    def search_path(self, root: Node) -> "SearchPath":
         """All that Python sees to before it opens a binary, where there are no rpaths."""
         *_, whole = self._search_paths(root)
         return whole
 
-    def _search_paths(self, root: Node) -> Iterator[SearchPath]:
+    def _search_paths(self, root: Node) -> Iterator["SearchPath"]:
         assert self.dll_directories is not None
         others = [n.path for n in self.tree.nodes.values() if n.origin is not Origin.PACKAGE]
         return self.dll_directories.search_paths(root.path, root.binaries[0], others)
@@ -86,7 +88,7 @@ class Search:
         return len(self.tree.by_filename[node.filename]) > 1
 
 
-def _as_rpaths(directories: Sequence[Directory]) -> Rpaths:
+def _as_rpaths(directories: Sequence["Directory"]) -> Rpaths:
     return tuple(
         Rpath(each.reason, None, each.folder or ".", each.is_certain) for each in directories
     )

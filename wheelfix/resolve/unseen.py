@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
@@ -11,11 +12,13 @@ from wheelfix import paths
 from wheelfix.binary.model import Binary, Dependency
 from wheelfix.package.metadata import Metadata
 from wheelfix.platforms.base import Platform
-from wheelfix.platforms.directories import DllDirectories
 from wheelfix.resolve import siblings
 from wheelfix.resolve.graph import Binding, Load
 from wheelfix.resolve.layouts import NEVER_PACKAGES, WELL_KNOWN
 from wheelfix.resolve.tree import Node, Origin
+
+if TYPE_CHECKING:
+    from wheelfix.resolve.dll_directories import DllDirectories
 
 _BY_LAYOUT = "a well-known layout"
 _BY_PYTHON = "the package's Python leads there"
@@ -32,7 +35,7 @@ class UnseenSiblings:
     metadata: Metadata
     platform: Platform
     known_folders: Collection[str]  # their content was seen, so there is nothing to assume
-    dll_directories: DllDirectories | None
+    dll_directories: "DllDirectories | None"
 
     def for_names(self, unprovided: Collection[str]) -> Iterator[Node]:
         """Yield an assumed file for each `unprovided` name that a sibling probably has.

@@ -7,13 +7,13 @@ from wheelfix.findings import Assumption
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules import (
     dependencies,
-    dll_search,
     files,
     fragile,
     libraries,
     modules,
     rpaths,
     symbols,
+    windows,
 )
 
 Rule = Callable[[Resolution], Iterable[Fault | Assumption]]
@@ -24,7 +24,7 @@ LOAD_RULES: tuple[Rule, ...] = (
     rpaths.check,
     files.check_flaws,
     libraries.check_companions,
-    dll_search.check,
+    windows.check,
 )
 
 # These see it only when the others have no edit left to ask for: they cost more, or never edit.
@@ -36,8 +36,8 @@ LATE_RULES: tuple[Rule, ...] = (
     modules.check_python_symbols,
     libraries.check_copies,
     fragile.check,
-    dll_search.check_runtimes,
+    windows.check_runtimes,
     fragile.assumptions,
-    dll_search.assumptions,
+    windows.assumptions,
     files.check_architectures,
 )

@@ -5,27 +5,23 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, BinaryId, Edit
+from wheelfix.binary.model import Binary
 from wheelfix.binary.pe import PeBinary
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
-from wheelfix.platforms.base import ModuleName
-from wheelfix.platforms.directories import DllDirectories
-from wheelfix.platforms.dll_platform import DllPlatform
+from wheelfix.platforms.base import ModuleName, Platform
 from wheelfix.platforms.host import Host
-from wheelfix.platforms.windows import libraries
 from wheelfix.platforms.windows.libraries import Supplier, may_be_shipped, supplier_of
 from wheelfix.platforms.windows.loader import WindowsHost, WindowsLoader
 
 if TYPE_CHECKING:
-    from wheelfix.package.contents import Contents
     from wheelfix.package.interpreter import Interpreter
 
 _ARCH_OF_TAG = {"win32": "x86", "win_amd64": "amd64", "win_arm64": "arm64"}
 _MODULE = re.compile(r"(?P<stem>[^.]+)(\.(?P<abi>[a-z\d]+(-pp\d+)?)-(?P<tag>win\w+))?\.(?i:pyd)")
 
 
-class Windows(DllPlatform):
+class Windows(Platform):
     """The platform of `win32`, `win_amd64` and `win_arm64` tags.
 
     Python's DLL does not count as a libpython, because every interpreter has it.
@@ -48,16 +44,6 @@ class Windows(DllPlatform):
 
     def host(self, interpreter: "Interpreter", program: Binary) -> Host:
         return WindowsHost(interpreter, program)
-
-    def dll_directories(
-        self,
-        contents: "Contents",
-        siblings_folders: Collection[str],
-        edits: Mapping[BinaryId, Edit],
-    ) -> DllDirectories:
-        from wheelfix.platforms.windows.directories import WindowsDirectories
-
-        return WindowsDirectories(contents, siblings_folders, edits)
 
     def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Fault]:
         for file, binary in load[1:]:
@@ -96,15 +82,6 @@ class Windows(DllPlatform):
 
     def is_runtime(self, filename: str) -> bool:
         return self._supplier(filename) is Supplier.REDISTRIBUTABLE
-
-    def is_python_dll(self, filename: str) -> bool:
-        return libraries.is_interpreter(filename)
-
-    def python_dlls(self, python: str, abi: str) -> set[str] | None:
-        return libraries.interpreter_dlls(python, abi)
-
-    def redistributable_of(self, filename: str) -> str:
-        return libraries.redistributable_of(filename)
 
     def _supplier(self, filename: str) -> Supplier | None:
         return self.loader.supplier_of(filename, min(self.archs))

@@ -10,7 +10,7 @@ from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import listing
 from wheelfix.platforms.base import ModuleName
-from wheelfix.platforms.dll_platform import DllPlatform
+from wheelfix.platforms.windows.libraries import interpreter_dlls, is_interpreter
 from wheelfix.resolve.graph import Binding, Load
 from wheelfix.resolve.resolution import Resolution
 
@@ -27,9 +27,9 @@ class _Python(NamedTuple):
     effect: Effect = Effect.FAILS  # of linking to another
 
 
-def check(resolution: Resolution, platform: DllPlatform) -> Iterator[Fault]:
+def check(resolution: Resolution) -> Iterator[Fault]:
     """Yield a fault for each such binary, unless the package has a build for the right Python."""
-    links = {load: _links_to_python(resolution, platform, load) for load in resolution.loads}
+    links = {load: _links_to_python(resolution, load) for load in resolution.loads}
     builds: dict[str, list[set[str]]] = {}
     for load, bindings in links.items():
         if bindings:
@@ -39,7 +39,7 @@ def check(resolution: Resolution, platform: DllPlatform) -> Iterator[Fault]:
     faults = []
     for load, bindings in links.items():
         for binding in bindings:
-            for python in _pythons_that_load(resolution, platform, load):
+            for python in _pythons_that_load(resolution, load):
                 if binding.filename.lower() in python.dlls:
                     continue
                 if not _has_choice(python, builds[_name_without_build(load)]):
@@ -48,12 +48,12 @@ def check(resolution: Resolution, platform: DllPlatform) -> Iterator[Fault]:
     yield from dict.fromkeys(faults)
 
 
-def _links_to_python(resolution: Resolution, platform: DllPlatform, load: Load) -> list[Binding]:
+def _links_to_python(resolution: Resolution, load: Load) -> list[Binding]:
     """List the dependencies on a Python that neither the package nor the user provides."""
     bindings = []
     for binding in load.bindings:
         name = binding.filename
-        if not platform.is_python_dll(name) or paths.matches_any(name, resolution.options.exclude):
+        if not is_interpreter(name) or paths.matches_any(name, resolution.options.exclude):
             continue
         # Python refuses a module that links to another Python, even if it finds that DLL.
         # But a package that also has a program may run its modules in a Python of its own.
@@ -78,23 +78,21 @@ def _has_choice(python: _Python, builds: list[set[str]]) -> bool:
     return python.is_many_versions and any(names != builds[0] for names in builds)
 
 
-def _pythons_that_load(
-    resolution: Resolution, platform: DllPlatform, load: Load
-) -> Iterator[_Python]:
+def _pythons_that_load(resolution: Resolution, load: Load) -> Iterator[_Python]:
     """Yield what a module's suffix names, or else the environment's Python, or else the tags'."""
     machine = resolution.environment.machine
-    module = platform.parse_module(load.root.filename)
-    if module and (dlls := _dlls_of_suffix(platform, module)):
+    module = resolution.platform.parse_module(load.root.filename)
+    if module and (dlls := _dlls_of_suffix(module)):
         yield _Python(f"the Python that imports a {module.abi} module", dlls)
     elif machine:
         # Only its most specific suffix tells a free-threaded or a debug build.
         suffix = max(machine.host.interpreter.extension_suffixes, key=len)
-        example = platform.parse_module(f"example{suffix}")
-        if example and (dlls := _dlls_of_suffix(platform, example)):
+        example = resolution.platform.parse_module(f"example{suffix}")
+        if example and (dlls := _dlls_of_suffix(example)):
             yield _Python("this Python", dlls)
     else:
         for tag in sorted(resolution.contents.metadata.tags, key=str):
-            if dlls := platform.python_dlls(tag.interpreter, tag.abi):
+            if dlls := interpreter_dlls(tag.interpreter, tag.abi):
                 # A tag such as py3-none is often used loosely, with the version stated elsewhere.
                 is_loose = tag.interpreter.startswith("py")
                 yield _Python(
@@ -105,11 +103,11 @@ def _pythons_that_load(
                 )
 
 
-def _dlls_of_suffix(platform: DllPlatform, module: ModuleName) -> set[str] | None:
-    dlls = platform.python_dlls("", module.abi)
+def _dlls_of_suffix(module: ModuleName) -> set[str] | None:
+    dlls = interpreter_dlls("", module.abi)
     # A debug build adds `_d`, which may also be just the end of the module's name.
     if dlls and module.stem.endswith("_d"):
-        dlls.update(platform.python_dlls("", f"{module.abi}d") or ())
+        dlls.update(interpreter_dlls("", f"{module.abi}d") or ())
     return dlls
 
 

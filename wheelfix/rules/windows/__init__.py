@@ -1,4 +1,4 @@
-"""DLLs that no directory leads to, runtimes that users may lack, and assumed directories."""
+"""Rules for Windows alone: DLLs that no directory leads to, and runtimes that users may lack."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,12 +9,13 @@ from wheelfix.binary.model import Binary, Dependency, Edit, Kind
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import Assumption, listing
-from wheelfix.platforms.dll_platform import DllPlatform
+from wheelfix.platforms.windows import Windows
+from wheelfix.platforms.windows.libraries import redistributable_of
 from wheelfix.resolve.graph import Binding, Load, State
 from wheelfix.resolve.providers import distance
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Node, Origin
-from wheelfix.rules import python_dll
+from wheelfix.rules.windows import python_dll
 
 
 def check(resolution: Resolution) -> Iterator[Fault]:
@@ -137,24 +138,21 @@ def _left_to_system(resolution: Resolution) -> Iterator[Binding]:
 
 def check_runtimes(resolution: Resolution) -> Iterator[Fault]:
     """Find the Pythons and the Visual C++ redistributables that users may not have."""
-    platform = resolution.platform
-    if not isinstance(platform, DllPlatform):
+    if not isinstance(resolution.platform, Windows):
         return
-    yield from python_dll.check(resolution, platform)
+    yield from python_dll.check(resolution)
     # On an installed package's machine, a runtime is either there or a missing library.
     if not resolution.environment.is_installed:
-        yield from _redistributables(resolution, platform)
+        yield from _redistributables(resolution)
 
 
-def _redistributables(resolution: Resolution, platform: DllPlatform) -> Iterator[Fault]:
+def _redistributables(resolution: Resolution) -> Iterator[Fault]:
     """Warn once for each redistributable, since one installer settles all of its DLLs."""
     by_version: dict[str, dict[str, str]] = {}
     for binding in _left_to_system(resolution):
         name = binding.filename
-        if platform.is_runtime(name):
-            by_version.setdefault(platform.redistributable_of(name), {})[paths.name_key(name)] = (
-                name
-            )
+        if resolution.platform.is_runtime(name):
+            by_version.setdefault(redistributable_of(name), {})[paths.name_key(name)] = name
     for version, by_key in sorted(by_version.items()):
         names = [name for _, name in sorted(by_key.items())]
         if version.endswith("+"):

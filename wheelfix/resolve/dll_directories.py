@@ -1,22 +1,26 @@
-"""The DLL directories that a package's Python adds, and those that a repair adds for it."""
+"""Windows' stand-in for rpaths: the DLL directories that a package's Python adds.
+
+To the rules they look like the rpaths of the top-level binary. An `Edit` that adds an rpath becomes
+a block in an `__init__.py`, which is then read like any other Python.
+"""
 
 import difflib
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, BinaryId, Edit, Kind
 from wheelfix.errors import RepairError
 from wheelfix.faults import Fault
 from wheelfix.package.contents import Contents
-from wheelfix.platforms.directories import Directory, DllDirectories, SearchPath
 from wheelfix.platforms.rpaths import ORIGIN
-from wheelfix.platforms.windows.block import DllBlock, add_block
-from wheelfix.platforms.windows.placement import Placement
+from wheelfix.resolve.dll_placement import Placement
 from wheelfix.source import parsing
 from wheelfix.source.calls import Action
+from wheelfix.source.dll_block import DllBlock, add_block
 from wheelfix.source.facts import Fact
 from wheelfix.source.patterns import Anchor
 
@@ -37,8 +41,24 @@ _NO_PLACE = (
 )
 
 
-class WindowsDirectories(DllDirectories):
-    """An edit becomes a block in an `__init__.py`, which is then read like any other Python."""
+class Directory(NamedTuple):
+    """A folder that the loader searches."""
+
+    folder: str
+    reason: str  # it stands where another platform has an rpath's text
+    is_certain: bool = True
+
+
+class SearchPath(NamedTuple):
+    """What Python has seen to by the time that a top-level binary is opened."""
+
+    directories: Sequence[Directory]
+    preloaded: Sequence[tuple[str, Sequence[Directory]]] = ()  # each with its own search path
+    perhaps_preloaded: Sequence[str] = ()
+
+
+class DllDirectories:
+    """The directories of one package, with some edits made. Paths are install paths."""
 
     def __init__(
         self, contents: Contents, siblings_folders: Collection[str], edits: Mapping[BinaryId, Edit]
@@ -64,6 +84,11 @@ class WindowsDirectories(DllDirectories):
     def search_paths(
         self, root: str, binary: Binary, others: Sequence[str]
     ) -> Iterator[SearchPath]:
+        """Yield a binary's search path each time that start-up adds to it. The last is whole.
+
+        The caller can thus stop once every DLL is found, and spare the rest of start-up from being
+        parsed. `others` are the libraries of siblings.
+        """
         beside = Directory(paths.folder_of(root), _OWN_FOLDER)
         if binary.kind is Kind.EXECUTABLE:
             folders = sorted(set(map(paths.folder_of, [*self._libraries, *others])))
@@ -178,6 +203,7 @@ class WindowsDirectories(DllDirectories):
         return SearchPath(directories(root), preloaded, perhaps_preloaded)
 
     def folders_of_siblings(self) -> tuple[list[str], list[str]]:
+        """List the folders in site-packages that start-up adds, and the packages it imports."""
         added: set[str] = set()
         imported: set[str] = set()
         for path in self._libraries:
@@ -197,6 +223,7 @@ class WindowsDirectories(DllDirectories):
     # The repair
 
     def why_not_editable(self, file: str, edit: Edit) -> str:
+        """Return the reason that an edit cannot be made in Python, or an empty string."""
         path = self._contents.by_name[file].path
         for root in self._placement.leading_to(path):
             if load := self._load_with_a_winmode(root, self._placement.binaries[root]):
@@ -215,6 +242,7 @@ class WindowsDirectories(DllDirectories):
         return ""
 
     def new_sources(self, edited: Mapping[str, bytes]) -> dict[str, bytes]:
+        """Return by name the files that make the edits, on top of what other fixes `edited`."""
         sources = {}
         for init, block in self._blocks.items():
             name = self._name_of(init)
@@ -225,6 +253,7 @@ class WindowsDirectories(DllDirectories):
         return sources
 
     def described(self, faults: Sequence[Fault]) -> list[Fault]:
+        """Return the same faults, with each fix told as the change to Python that it is."""
         described = []
         diffed = set()
         for fault in faults:
@@ -242,6 +271,7 @@ class WindowsDirectories(DllDirectories):
         return described
 
     def namespaces(self) -> list[str]:
+        """List the dotted names of the packages that other distributions install into too."""
         return self._placement.namespaces()
 
     def _blocks_for(self, file: str, edit: Edit) -> Iterator[tuple[str, DllBlock]]:
