@@ -60,7 +60,10 @@ def test_full_disk(build, limit):
 
     wheel = build(wheels.broken_files() | {"pkg/noise": os.urandom(200_000)})
     before = wheel.read_bytes()
-    assert "could not be written" in cli("repair", wheel, status=1, preexec_fn=restrict).stdout
+    # The limit would also cut short any bytecode that Python caches, and so break later runs.
+    no_bytecode = {"PYTHONDONTWRITEBYTECODE": "1"}
+    result = cli("repair", wheel, status=1, preexec_fn=restrict, env=no_bytecode)
+    assert "could not be written" in result.stdout
     assert wheel.read_bytes() == before
     assert list(wheel.parent.iterdir()) == [wheel]
 
