@@ -5,9 +5,8 @@ Python gives Ctrl-C to the main thread alone, which then sets the flag. Every ot
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,15 +51,16 @@ class Workers(NamedTuple):
     files: Executor  # reading or editing one whole file
     pieces: Executor  # inflating, deflating or syncing, which waits for nothing
 
-    @contextmanager
-    def start_on_files(
-        self, work: Callable[[Item], Product], items: Iterable[Item]
-    ) -> Iterator[list[Future[Product]]]:
-        """Start the work on each item. None of it is still running once the context is left."""
+    def map(self, work: Callable[[Item], Product], items: Iterable[Item]) -> list[Product]:
+        """Do the work on each item in the pool for files, and return the results in order.
+
+        The items are started in order, so the largest should come first. Unlike `Executor.map`,
+        this leaves nothing running when it raises, so the caller can safely clean up.
+        """
         futures = []
         try:
             for item in items:
                 futures.append(self.files.submit(work, item))
-            yield futures
+            return [future.result() for future in futures]
         finally:
             wait([future for future in futures if not future.cancel()])

@@ -1,6 +1,6 @@
 """What wheels and installed distributions have in common."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from wheelfix.blob import Blob
 from wheelfix.faults import Fault
 from wheelfix.package.metadata import Metadata
+from wheelfix.workers import Workers
 
 
 class File(NamedTuple):
@@ -52,6 +53,22 @@ class Package(Protocol):
         """The reason that this file must be left alone or cannot be made, or an empty string."""
 
 
+class Changes(NamedTuple):
+    """What `rewrite` is to do to a package. Files are given by name."""
+
+    content: Mapping[str, Blob]  # of each file that is added or replaced
+    executable: Collection[str] = ()  # those of them that become executable
+    removed: Collection[str] = ()
+
+
+class Rewritten(NamedTuple):
+    """A changed package that is on disk, but not yet where it would be used."""
+
+    package: Package  # opened afresh from what was written
+    identical: Collection[str]  # the files that are, byte for byte, what was read before
+    commit: Callable[[], Path]  # puts the package in its place, and returns that place
+
+
 class WritablePackage(Package, Protocol):
     """A package that knows where its repaired form belongs."""
 
@@ -59,30 +76,13 @@ class WritablePackage(Package, Protocol):
     def is_in_place(self) -> bool:
         """Whether that is where it lies now, so that a healthy package need not be written."""
 
-    def draft(self, pool: Executor) -> AbstractContextManager["Draft"]:
-        """A place to gather changes. Leaving the context discards what was not committed."""
+    def rewrite(self, changes: Changes, workers: Workers) -> AbstractContextManager[Rewritten]:
+        """Write the changed package aside, with a new RECORD, so that it can be verified.
 
+        Nothing is replaced before the commit, and leaving the context without one discards what
+        was written. The new content is read only while the context is being entered.
 
-class Draft(Protocol):
-    """Changes to a package that are being gathered."""
-
-    def write(self, name: str, content: Blob, *, make_executable: bool = False) -> None:
-        """Take a new or changed file. The content need not outlive the call, on any thread."""
-
-    def stage(self, removed: Collection[str]) -> "Staged":
-        """Write the changed package aside."""
-
-
-class Staged(Protocol):
-    """A changed package that is on disk, but not yet in its place."""
-
-    @property
-    def package(self) -> Package:
-        """What was written, read back from disk."""
-
-    @property
-    def identical(self) -> Collection[str]:
-        """The files that are known to be, byte for byte, what was read before."""
-
-    def commit(self) -> Path:
-        """Put it in place, and say where."""
+            with package.rewrite(Changes({"pkg/a.py": MemoryBlob(b"")}), workers) as rewritten:
+                if is_sound(rewritten.package):
+                    rewritten.commit()
+        """

@@ -2,10 +2,9 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -17,14 +16,14 @@ from wheelfix.codes import Code
 from wheelfix.errors import InputError
 from wheelfix.faults import Effect, Fault
 from wheelfix.package import bytecode, conda, record
-from wheelfix.package.base import File
+from wheelfix.package.base import Changes, File, Rewritten
 from wheelfix.package.contents import is_source
 from wheelfix.package.dist_info import is_editable, payload, read, rows_of, tags
 from wheelfix.package.interpreter import Interpreter
 from wheelfix.package.journal import Journal
 from wheelfix.package.metadata import Metadata, project_of
 from wheelfix.package.site import install_path
-from wheelfix.workers import check_stop
+from wheelfix.workers import Workers, check_stop
 
 _SYSTEM_INSTALLERS = ("brew", "debian", "dpkg", "rpm")
 _OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
@@ -35,7 +34,10 @@ class UnlistedError(InputError):
 
 
 class Installed:
-    """A distribution in an environment; with `staged` files and their `rows`, as it will be.
+    """A distribution that is installed in an environment.
+
+    `rewrite` passes `rows` and `staged` to see the distribution as it will be: they are the future
+    RECORD, and the places where the new files wait.
 
     Files that only its `stale` .dist-info folders list can still be imported. So they are
     analysed with the rest, but never edited.
@@ -137,11 +139,26 @@ class Installed:
         return ""
 
     @contextmanager
-    def draft(self, pool: Executor) -> Iterator["InstalledDraft"]:
+    def rewrite(self, changes: Changes, workers: Workers) -> Iterator[Rewritten]:
+        """Stage the new files in the journal, from which the commit moves them into place."""
+        rows = {name: row for name, row in self._rows.items() if name not in changes.removed}
+        staged: dict[str, Path] = {}
+
+        def stage(name: str) -> record.Row:
+            content, is_executable = changes.content[name], name in changes.executable
+            staged[name] = self._journal.stage(name, content, make_executable=is_executable)
+            return self._rows.get(name, record.Row(name)).describing(content)
+
+        def commit() -> Path:
+            self._journal.commit(rows.values())
+            return self.site
+
         try:
-            yield InstalledDraft(
-                self.dist_info, self.interpreter, self._stale, self._journal, dict(self._rows)
-            )
+            for row in workers.map(stage, changes.content):
+                rows[row.name] = row
+            written = Installed(self.dist_info, self.interpreter, self._stale, rows, staged)
+            identical = {file.name for file in written.files} - staged.keys()
+            yield Rewritten(written, identical, commit)
         finally:
             self._journal.discard()
 
@@ -223,39 +240,3 @@ class Installed:
                 yield File(
                     name, path, scheme, status.st_size, row.hash, bool(status.st_mode & 0o111)
                 )
-
-
-@dataclass(frozen=True)
-class InstalledDraft:
-    """New files, waiting in the journal."""
-
-    dist_info: Path
-    interpreter: Interpreter
-    stale: Sequence[Path]
-    journal: Journal
-    rows: dict[str, record.Row]
-    staged: dict[str, Path] = field(default_factory=dict)
-
-    def write(self, name: str, content: Blob, *, make_executable: bool = False) -> None:
-        self.rows[name] = self.rows.get(name, record.Row(name)).describing(content)
-        self.staged[name] = self.journal.stage(name, content, make_executable=make_executable)
-
-    def stage(self, removed: Collection[str]) -> "StagedInstall":
-        rows = {name: row for name, row in self.rows.items() if name not in removed}
-        written = Installed(self.dist_info, self.interpreter, self.stale, rows, self.staged)
-        identical = {file.name for file in written.files} - self.staged.keys()
-        return StagedInstall(written, self.journal, rows, identical)
-
-
-@dataclass(frozen=True)
-class StagedInstall:
-    """A distribution whose new files are all in the journal."""
-
-    package: Installed
-    journal: Journal
-    rows: Mapping[str, record.Row]
-    identical: set[str]
-
-    def commit(self) -> Path:
-        self.journal.commit(self.rows.values())
-        return self.package.site

@@ -52,10 +52,11 @@ def hash_of(pieces: Iterable[bytes], algorithm: str) -> str:
     hasher = hashlib.new(algorithm)
     for piece in pieces:
         hasher.update(piece)
-    return _spelt(algorithm, hasher.digest())
+    return format_hash(algorithm, hasher.digest())
 
 
-def _spelt(algorithm: str, digest: bytes) -> str:
+def format_hash(algorithm: str, digest: bytes) -> str:
+    """Spell a digest as RECORD does, as in `sha256=47DEQpj8HBSa-_TImW...`."""
     return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
 
 
@@ -63,7 +64,7 @@ def _standard(text: str) -> str:
     """Some published wheels pad their hashes, or write them in hexadecimal or standard base64."""
     algorithm, _, digest = text.partition("=")
     if len(digest) == 2 * _DIGEST_SIZES.get(algorithm, -1) and not digest.strip(string.hexdigits):
-        return _spelt(algorithm, bytes.fromhex(digest))
+        return format_hash(algorithm, bytes.fromhex(digest))
     return text.rstrip("=").translate(_URL_SAFE)
 
 

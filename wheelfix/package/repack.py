@@ -3,21 +3,21 @@
 import itertools
 import operator
 import os
-import tempfile
-from collections.abc import Collection, Iterator
-from concurrent.futures import Executor, Future
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
 
 from wheelfix import paths
 from wheelfix.blob import CHUNK_SIZE, Blob, MemoryBlob, equal, save
 from wheelfix.errors import InputError, RepairError, UsageError, VerificationError
 from wheelfix.package import atomic, record
+from wheelfix.package.base import Changes, Rewritten
 from wheelfix.package.wheel import Wheel, within_budget
 from wheelfix.package.zip.records import FLAG_UTF8, Member
 from wheelfix.package.zip.write import Deflated, ZipWriter, deflate
+from wheelfix.workers import Workers
 
 # All of a directory entry but its offset, and the zip version that a large offset asks for.
 _description = operator.attrgetter(*set(Member._fields) - {"offset", "needs_version"})
@@ -45,151 +45,127 @@ class WritableWheel(Wheel):
         libraries = (file for file in large if paths.looks_like_library(file.path))
         return super()._names_to_cache | within_budget(libraries)
 
-    @contextmanager
-    def draft(self, pool: Executor, elsewhere: Path | None = None) -> Iterator["WheelDraft"]:
-        """A place to gather changes, for the wheel's destination or for `elsewhere`."""
-        with ExitStack() as cleanup:
-            yield WheelDraft(self, elsewhere or self.destination, pool, cleanup)
-
     def succeeded_by(self, path: Path) -> "WritableWheel":
-        """The wheel that a bundler made of this one, which is to be written in its stead."""
+        """Open the wheel that a bundler made of this one, which is to be written in its stead."""
         return WritableWheel(path, self.destination.with_name(path.name), self)
 
-
-class WheelDraft:
-    """New members, compressed and waiting in a scratch folder."""
-
-    def __init__(
-        self, wheel: WritableWheel, destination: Path, pool: Executor, cleanup: ExitStack
-    ) -> None:
-        self._wheel = wheel
-        self._destination = destination
-        self._pool = pool
-        self._cleanup = cleanup
-        self._scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wheelfix-")))
-        self._serial_numbers = itertools.count()
-        self._new: dict[str, Deflated] = {}
-        self._executable: set[str] = set()
-
-    def write(self, name: str, content: Blob, *, make_executable: bool = False) -> None:
-        algorithm = self._wheel.rows.get(name, record.Row(name)).algorithm
-        scratch = self._scratch / str(next(self._serial_numbers))
-        self._new[name] = deflate(content, algorithm, scratch, self._pool)
-        if make_executable:
-            self._executable.add(name)
-
-    def stage(self, removed: Collection[str]) -> "StagedWheel":
-        wheel = self._wheel
-        target = self._destination
-        if target == wheel.original.path:
-            # Through a symbolic link, the wheel to replace is the one that it points to.
-            target = target.resolve()
+    @contextmanager
+    def rewrite(
+        self, changes: Changes, workers: Workers, elsewhere: Path | None = None
+    ) -> Iterator[Rewritten]:
+        """Write the new wheel under a hidden name, beside its destination or `elsewhere`."""
+        original = self.original
+        destination = elsewhere or self.destination
+        replaces_original = destination == original.path
+        # Through a symbolic link, the wheel to replace is the one that it points to.
+        target = destination.resolve() if replaces_original else destination
         target.parent.mkdir(parents=True, exist_ok=True)
-        path = self._cleanup.enter_context(atomic.temporary_beside(target))
-        if self._new:
-            self.write(wheel.record_name, MemoryBlob(self._record(removed)))
-            self._write_archive(path, removed)
-        else:
-            save(wheel.zip.archive, path)
-        syncing = self._pool.submit(atomic.sync, path)  # the disk works while we verify
-        try:
-            written = self._cleanup.enter_context(closing(Wheel(path, self._destination.name)))
-        except InputError as error:
-            raise VerificationError(str(error)) from None
-        identical = self._check_copied(written, {*self._new, *removed})
-        return StagedWheel(wheel.original, written, self._destination, target, identical, syncing)
 
-    def _record(self, removed: Collection[str]) -> bytes:
-        wheel = self._wheel
-        rows = wheel.rows | {wheel.record_name: record.Row(wheel.record_name)}
-        for file in wheel.unrecorded():
-            rows[file.name] = record.Row(file.name).describing(wheel.open(file))
-        for name in sorted(self._new):
-            rows[name] = record.Row(name, self._new[name].hash, str(self._new[name].size))
-        return record.serialise(row for row in rows.values() if row.name not in removed)
+        with atomic.temporary_beside(target) as path:
+            if changes.content:
+                _write(self, changes, path, workers)
+                changed = {*changes.content, *changes.removed, self.record_name}
+            else:
+                save(self.zip.archive, path)
+                changed = set()
+            syncing = workers.pieces.submit(atomic.sync, path)  # the disk works while we verify
+            try:
+                written = Wheel(path, destination.name)
+            except InputError as error:
+                raise VerificationError(str(error)) from None
 
-    def _write_archive(self, path: Path, removed: Collection[str]) -> None:
-        original = self._wheel.zip
-        timestamp = _source_date_epoch()
-        members = (member for member in self._members() if member.name not in removed)
-        with path.open("xb") as output:
-            writer = ZipWriter(output)
-            for is_new, run in itertools.groupby(members, lambda each: each.name in self._new):
-                if is_new:
-                    for member in run:
-                        writer.add(member, self._new[member.name], timestamp)
-                else:
-                    writer.copy(original, list(run))
-            writer.finish(original.comment)
+            def commit() -> Path:
+                syncing.result()
+                if original.is_in_place and not original.stamp.is_current:
+                    raise RepairError(
+                        "another program replaced or removed the wheel meanwhile",
+                        "Run the repair again once the build has finished.",
+                    )
+                # Windows renames neither from nor over an open file.
+                if replaces_original:
+                    original.close()
+                written.close()
+                atomic.replace(path, target)
+                return destination
 
-    def _members(self) -> Iterator[Member]:
-        """The members in order. Added files go before .dist-info, which should come last."""
-        members = self._wheel.zip.members
-        added = sorted(self._new.keys() - members.keys())
-        for member in members.values():
-            if added and member.name.startswith(f"{self._wheel.dist_info}/"):
-                for name in added:
-                    yield self._with_mode(_plain_file(name, like=members[self._wheel.record_name]))
-                added = []
-            yield self._with_mode(member)
-
-    def _with_mode(self, member: Member) -> Member:
-        if member.name not in self._executable:
-            return member
-        return member._replace(
-            made_by=_UNIX | member.made_by & 0xFF, external_attributes=0o100755 << 16
-        )
-
-    def _check_copied(self, written: Wheel, changed: Collection[str]) -> frozenset[str]:
-        """Prove that the other members are the bytes that were read and checked, and name them."""
-        wheel = self._wheel
-        old = [member for name, member in wheel.zip.members.items() if name not in changed]
-        new = [member for name, member in written.zip.members.items() if name not in changed]
-        if wheel.was_modified:
-            raise RepairError("another program changed the wheel meanwhile")
-        if list(map(_description, old)) != list(map(_description, new)):
-            raise VerificationError("members that were to be copied changed, moved or went")
-        if not equal(wheel.zip.stored_form(old), written.zip.stored_form(new)):
-            raise VerificationError("the bytes of members that were to be copied changed")
-        if changed and written.unrecorded():
-            raise VerificationError(f"RECORD lacks {written.unrecorded()[0].name}")
-        names = (member.name for member in old)
-        return frozenset(name for name in names if written.rows.get(name) == wheel.rows.get(name))
+            with closing(written):
+                yield Rewritten(written, _check_copied(self, written, changed), commit)
 
 
-class StagedWheel(NamedTuple):
-    """A new wheel under a hidden name beside its target."""
+def _write(wheel: Wheel, changes: Changes, path: Path, workers: Workers) -> None:
+    """Write a wheel with the changes, copying its other members without inflating them."""
+    timestamp = _source_date_epoch()
+    # New members are compressed into scratch files first, since RECORD may come before them.
+    with TemporaryDirectory(prefix="wheelfix-") as scratch, path.open("xb") as output:
 
-    original: WritableWheel
-    package: Wheel
-    destination: Path
-    target: Path  # the file that the destination leads to
-    identical: frozenset[str]
-    syncing: Future[None]
+        def compress(name: str, content: Blob) -> Deflated:
+            algorithm = wheel.rows.get(name, record.Row(name)).algorithm
+            return deflate(content, algorithm, Path(scratch), workers.pieces)
 
-    def commit(self) -> Path:
-        self.syncing.result()
-        if self.original.is_in_place and not self.original.stamp.is_current:
-            raise RepairError(
-                "another program replaced or removed the wheel meanwhile",
-                "Run the repair again once the build has finished.",
-            )
-        # Windows renames neither from nor over an open file.
-        if self.destination == self.original.path:
-            self.original.close()
-        self.package.close()
-        atomic.replace(self.package.path, self.target)
-        return self.destination
+        compressed = workers.map(lambda item: compress(*item), changes.content.items())
+        new = dict(zip(changes.content, compressed, strict=True))
+        new_record = MemoryBlob(_new_record(wheel, new, changes.removed))
+        new[wheel.record_name] = compress(wheel.record_name, new_record)
+
+        writer = ZipWriter(output)
+        for is_new, run in itertools.groupby(_members(wheel, changes), lambda m: m.name in new):
+            if is_new:
+                for member in run:
+                    writer.add(member, new[member.name], timestamp)
+            else:
+                writer.copy(wheel.zip, list(run))
+        writer.finish(wheel.zip.comment)
 
 
-def _plain_file(name: str, like: Member) -> Member:
-    return like._replace(
-        name=name,
-        made_by=_UNIX | like.made_by & 0xFF,
-        flags=FLAG_UTF8,
-        external_attributes=0o100644 << 16,
-        comment=b"",
-    )
+def _new_record(wheel: Wheel, new: Mapping[str, Deflated], removed: Collection[str]) -> bytes:
+    rows = wheel.rows | {wheel.record_name: record.Row(wheel.record_name)}
+    for file in wheel.unrecorded():
+        rows[file.name] = record.Row(file.name).describing(wheel.open(file))
+    for name in sorted(new):
+        rows[name] = record.Row(name, new[name].hash, str(new[name].size))
+    return record.serialise(row for row in rows.values() if row.name not in removed)
+
+
+def _members(wheel: Wheel, changes: Changes) -> list[Member]:
+    """List the new wheel's members in order, each with its mode."""
+    old = wheel.zip.members
+    added = []
+    for name in sorted(changes.content.keys() - old.keys()):
+        member = old[wheel.record_name]._replace(name=name, flags=FLAG_UTF8, comment=b"")
+        added.append(_with_mode(member, 0o100644))
+
+    # Added files go before .dist-info, which should come last.
+    members = list(old.values())
+    position = [name.startswith(f"{wheel.dist_info}/") for name in old].index(True)
+    members[position:position] = added
+    return [
+        _with_mode(member, 0o100755) if member.name in changes.executable else member
+        for member in members
+        if member.name not in changes.removed
+    ]
+
+
+def _with_mode(member: Member, mode: int) -> Member:
+    return member._replace(made_by=_UNIX | member.made_by & 0xFF, external_attributes=mode << 16)
+
+
+def _check_copied(wheel: Wheel, written: Wheel, changed: Collection[str]) -> set[str]:
+    """Check that all but the `changed` members were copied byte for byte.
+
+    Returns the names of those whose row in RECORD is the same too, and so need no second reading.
+    """
+    old = [member for name, member in wheel.zip.members.items() if name not in changed]
+    new = [member for name, member in written.zip.members.items() if name not in changed]
+    if wheel.was_modified:
+        raise RepairError("another program changed the wheel meanwhile")
+    if list(map(_description, old)) != list(map(_description, new)):
+        raise VerificationError("members that were to be copied changed, moved or went")
+    if not equal(wheel.zip.stored_form(old), written.zip.stored_form(new)):
+        raise VerificationError("the bytes of members that were to be copied changed")
+    if changed and written.unrecorded():
+        raise VerificationError(f"RECORD lacks {written.unrecorded()[0].name}")
+    names = (member.name for member in old)
+    return {name for name in names if written.rows.get(name) == wheel.rows.get(name)}
 
 
 def _source_date_epoch() -> int | None:

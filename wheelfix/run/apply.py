@@ -1,63 +1,53 @@
-"""The apply step: make the new content of each file that a plan changes, and write it aside."""
+"""The apply step: make the new content of each file that a plan changes."""
 
-import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import mkdtemp
 
 from wheelfix import binary, paths
 from wheelfix.binary.model import BinaryId, Fingerprint
-from wheelfix.blob import FileBlob, MemoryBlob, save
+from wheelfix.blob import Blob, FileBlob, MemoryBlob, save
 from wheelfix.errors import MalformedBinaryError, RepairError
-from wheelfix.package.base import Draft, File, Staged
+from wheelfix.package.base import Changes, File
 from wheelfix.run.plan import Plan
 from wheelfix.workers import Workers
 
 
-class Applied(NamedTuple):
-    """A repaired package that has not been verified yet."""
+def apply(plan: Plan, scratch: Path, workers: Workers) -> tuple[Changes, dict[str, Fingerprint]]:
+    """Return the plan's changes, and the fingerprint that each edited binary had before.
 
-    staged: Staged
-    fingerprints: Mapping[str, Fingerprint]  # of the edited binaries, before their edits
-
-
-def apply(plan: Plan, draft: Draft, workers: Workers) -> Applied:
-    """Carry out the plan in the draft, and stage the result."""
+    Binaries are edited as copies in the folder `scratch`, which has to outlive the changes.
+    """
     contents = plan.contents
-    edited = {binary_id.file for binary_id in plan.binary_edits}
-    largest_first = [contents.by_name[name] for name in edited]
-    largest_first.sort(key=lambda file: (-file.size, file.name))
+    files = list({contents.by_name[binary_id.file] for binary_id in plan.binary_edits})
+    files.sort(key=lambda file: (-file.size, file.name))
+    results = workers.map(lambda file: _edit(file, plan, scratch), files)
 
-    with workers.start_on_files(lambda file: _edit(file, plan, draft), largest_first) as editing:
-        new_content = {**plan.source_edits, **plan.new_files}
-        for name, content in new_content.items():
-            draft.write(name, MemoryBlob(content), make_executable=name in plan.new_executables)
-        for name in sorted({*plan.new_executables} - edited - new_content.keys()):
-            draft.write(name, contents.package.open(contents.by_name[name]), make_executable=True)
+    new: dict[str, Blob] = {}
+    fingerprints = {}
+    for file, (content, fingerprint) in zip(files, results, strict=True):
+        new[file.name] = content
+        fingerprints[file.name] = fingerprint
+    for name, data in {**plan.source_edits, **plan.new_files}.items():
+        new[name] = MemoryBlob(data)
+    for name in sorted(set(plan.new_executables) - new.keys()):
+        new[name] = contents.package.open(contents.by_name[name])  # only its mode changes
+    return Changes(new, plan.new_executables, plan.removals), fingerprints
 
-        fingerprints = {}
-        for file, future in zip(largest_first, editing, strict=True):
-            fingerprints[file.name] = future.result()
-    return Applied(draft.stage(plan.removals), fingerprints)
 
-
-def _edit(file: File, plan: Plan, draft: Draft) -> Fingerprint:
-    """Give the draft one edited binary, and return the fingerprint that it had before."""
+def _edit(file: File, plan: Plan, scratch: Path) -> tuple[Blob, Fingerprint]:
+    """Edit a copy of one binary, and return its new content and its old fingerprint."""
     edits = {}
     for each in plan.contents.binaries[file.name]:
         if edit := plan.binary_edits.get(BinaryId(file.name, each.arch)):
             edits[each] = edit
 
-    with tempfile.TemporaryDirectory(prefix="wheelfix-") as scratch:
-        copy = Path(scratch, "binary")
-        save(plan.contents.package.open(file), copy)
-        file_format = binary.format_of(FileBlob(copy))
-        if file_format is None:
-            raise RepairError(f"another program changed {file.name} meanwhile")
-        try:
-            fingerprint = file_format.fingerprint(FileBlob(copy))
-            content = file_format.edit(copy, paths.basename(file.path), edits)
-        except (RepairError, MalformedBinaryError) as error:
-            raise RepairError(f"{file.name} cannot be edited: {error}", error.tip) from None
-        draft.write(file.name, content, make_executable=file.name in plan.new_executables)
-    return fingerprint
+    copy = Path(mkdtemp(dir=scratch), "binary")
+    save(plan.contents.package.open(file), copy)
+    file_format = binary.format_of(FileBlob(copy))
+    if file_format is None:
+        raise RepairError(f"another program changed {file.name} meanwhile")
+    try:
+        fingerprint = file_format.fingerprint(FileBlob(copy))
+        return file_format.edit(copy, paths.basename(file.path), edits), fingerprint
+    except (RepairError, MalformedBinaryError) as error:
+        raise RepairError(f"{file.name} cannot be edited: {error}", error.tip) from None

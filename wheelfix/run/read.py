@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from wheelfix import binary, paths
 from wheelfix.binary.model import Binary, BinaryId, Fingerprint, SymbolTable
 from wheelfix.errors import MalformedBinaryError
-from wheelfix.package.base import File, Package
+from wheelfix.package.base import File, Package, Rewritten
 from wheelfix.package.contents import Contents, is_source
 from wheelfix.package.wheel import Wheel
 from wheelfix.source.calls import may_catch_a_load
@@ -31,16 +31,13 @@ def read(package: Package, workers: Workers) -> Contents:
 
 
 def read_again(
-    written: Package,
-    workers: Workers,
-    before: Contents,
-    identical: Collection[str],
-    edited: Collection[str],
+    rewritten: Rewritten, before: Contents, edited: Collection[str], workers: Workers
 ) -> tuple[Contents, Mapping[str, Fingerprint]]:
-    """The contents of a changed package, and the fingerprints of its `edited` binaries.
+    """Read a changed package, and take the fingerprints of its `edited` binaries.
 
-    Files that are proved `identical` would read the same again, and are taken from `before`.
+    Files that are proved to be identical would read the same again, so they come from `before`.
     """
+    written, identical = rewritten.package, rewritten.identical
     reader = _Reader(
         written,
         workers,
@@ -68,14 +65,15 @@ class _Reader:
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
 
     def read_all(self, files: Sequence[File]) -> None:
+        """Read each large file as a task of its own, and all the small ones as one task."""
+        small = [file for file in files if not self._is_worth_a_thread(file)]
         large = [file for file in files if self._is_worth_a_thread(file)]
         large.sort(key=lambda file: file.size, reverse=True)
-        with self.workers.start_on_files(self._read, large) as reading:
-            for file in files:
-                if not self._is_worth_a_thread(file):
-                    self._read(file)
-            for future in reading:
-                future.result()
+        self.workers.map(self._read_each, [small, *([file] for file in large)])
+
+    def _read_each(self, files: Sequence[File]) -> None:
+        for file in files:
+            self._read(file)
 
     def contents(self, parsed: "Parsed") -> Contents:
         # Sorted, since threads finish in any order.

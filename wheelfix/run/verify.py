@@ -1,29 +1,47 @@
-"""The verify step: read back what was written, and hold it against the plan and the invariants."""
+"""The verify step: read back what was written, and compare it with the plan."""
 
 from collections.abc import Mapping
 
 from wheelfix.binary.model import BinaryId, Fingerprint
 from wheelfix.errors import InputError, VerificationError
 from wheelfix.faults import Effect, Fault
+from wheelfix.package.base import Rewritten
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolver import resolve
-from wheelfix.run.apply import Applied
 from wheelfix.run.harm import Comparison
 from wheelfix.run.plan import Plan, make_plan
 from wheelfix.run.read import read_again
 from wheelfix.workers import Workers
 
 
-def verify(applied: Applied, plan: Plan, workers: Workers) -> Plan:
-    """Check the files, then plan again: nothing is broken, and nothing more is to be done.
+def verify_files(
+    rewritten: Rewritten, plan: Plan, fingerprints: Mapping[str, Fingerprint], workers: Workers
+) -> Contents:
+    """Check that RECORD is true, that the planned changes were made, and that no other was.
+
+    `fingerprints` are those that the edited binaries had before. Returns what was read back.
+    """
+    try:
+        written, new_fingerprints = read_again(rewritten, plan.contents, fingerprints, workers)
+    except InputError as error:
+        raise VerificationError(str(error)) from None
+    _check_names(plan, written)
+    _check_modes_and_hashes(plan, written)
+    _check_sources(plan, written)
+    _check_binaries(plan, written)
+    _check_fingerprints(fingerprints, new_fingerprints)
+    return written
+
+
+def verify_repair(written: Contents, plan: Plan) -> Plan:
+    """Plan again for what was written, and check that nothing broke and nothing is left to fix.
 
     Returns that second plan, which describes the repaired package.
     """
-    contents = verify_files(applied, plan, workers)
     resolution = None
     if before := plan.before:
-        resolution = resolve(contents, before.environment, before.platform, before.options)
-    again = make_plan(contents, resolution, plan.options)
+        resolution = resolve(written, before.environment, before.platform, before.options)
+    again = make_plan(written, resolution, plan.options)
 
     # A repair may break no file, however optional, so this goes by effects and not by severities.
     known = {(fault.code, fault.file) for fault in plan.faults.values() if _stays_broken(fault)}
@@ -38,23 +56,6 @@ def verify(applied: Applied, plan: Plan, workers: Workers) -> Plan:
 
 def _stays_broken(fault: Fault) -> bool:
     return fault.effect in (Effect.FAILS, Effect.BLOCKS_RUN) and not fault.fix
-
-
-def verify_files(applied: Applied, plan: Plan, workers: Workers) -> Contents:
-    """Check that RECORD is true, that the planned changes were made, and that no other was."""
-    staged = applied.staged
-    try:
-        written, fingerprints = read_again(
-            staged.package, workers, plan.contents, staged.identical, applied.fingerprints
-        )
-    except InputError as error:
-        raise VerificationError(str(error)) from None
-    _check_names(plan, written)
-    _check_modes_and_hashes(plan, written)
-    _check_sources(plan, written)
-    _check_binaries(plan, written)
-    _check_fingerprints(applied.fingerprints, fingerprints)
-    return written
 
 
 def _check_names(plan: Plan, written: Contents) -> None:

@@ -1,10 +1,12 @@
 """A zip writer that copies untouched members byte for byte, and deflates new ones in parallel."""
 
+import hashlib
 import struct
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import BinaryIO, NamedTuple
 
 from wheelfix.blob import Blob, FileBlob, chunks
@@ -38,31 +40,24 @@ class Deflated(NamedTuple):
 
 
 def deflate(content: Blob, algorithm: str, scratch: Path, pool: Executor) -> Deflated:
-    """Compress into the file `scratch`, and take both checksums in the same pass."""
+    """Compress into a new file in the folder `scratch`, and take both checksums on the way."""
+    hasher = hashlib.new(algorithm)
     crc = 0
-
-    def written_pieces() -> Iterator[bytes]:
-        nonlocal crc
-        with scratch.open("xb") as file:
-            for piece, packed in _in_flight(content, pool):
-                crc = zlib.crc32(piece, crc)
-                yield piece
-                file.write(packed.result())
-            file.write(_EMPTY_FINAL_BLOCK)
-
-    digest = record.hash_of(written_pieces(), algorithm)
-    return Deflated(FileBlob(scratch), content.size, crc, digest)
-
-
-def _in_flight(content: Blob, pool: Executor) -> Iterator[tuple[bytes, Future[bytes]]]:
-    queue: deque[tuple[bytes, Future[bytes]]] = deque()
     previous = b""
-    for piece in chunks(content, _PIECE_SIZE):
-        queue.append((piece, pool.submit(_deflate_piece, piece, previous)))
-        previous = piece[-_DICTIONARY_SIZE:]
-        if len(queue) > _PIECES_IN_FLIGHT:
-            yield queue.popleft()
-    yield from queue
+    in_flight: deque[Future[bytes]] = deque()
+    with NamedTemporaryFile(dir=scratch, delete=False) as file:
+        for piece in chunks(content, _PIECE_SIZE):
+            in_flight.append(pool.submit(_deflate_piece, piece, previous))
+            previous = piece[-_DICTIONARY_SIZE:]
+            hasher.update(piece)
+            crc = zlib.crc32(piece, crc)
+            if len(in_flight) > _PIECES_IN_FLIGHT:
+                file.write(in_flight.popleft().result())
+        for packed in in_flight:
+            file.write(packed.result())
+        file.write(_EMPTY_FINAL_BLOCK)
+    digest = record.format_hash(algorithm, hasher.digest())
+    return Deflated(FileBlob(Path(file.name)), content.size, crc, digest)
 
 
 def _deflate_piece(piece: bytes, previous: bytes) -> bytes:
