@@ -2,7 +2,7 @@
 
 import functools
 import subprocess
-from contextlib import suppress
+import sys
 from pathlib import Path
 
 from wheelfix.binary.elf import file as fmt
@@ -26,14 +26,14 @@ _REWRITTEN = {
 
 @functools.cache
 def executable() -> Path:
-    """The program of the patchelf package. The one on PATH may be old enough to do damage."""
-    from importlib import metadata
-
-    with suppress(metadata.PackageNotFoundError):
-        for file in metadata.files("patchelf") or ():
-            path = Path(file.locate())
-            if file.match("bin/patchelf") and path.is_file():
-                return path.resolve()
+    """Find the program of the patchelf package. One on PATH may be old enough to do damage."""
+    # importlib.metadata would tell the same, but it takes longer to import than most edits take.
+    for folder in map(Path, sys.path):
+        for record in folder.glob("patchelf-*.dist-info/RECORD"):
+            for row in decode(record.read_bytes()).splitlines():
+                path = folder / row.partition(",")[0]
+                if path.match("bin/patchelf") and path.is_file():
+                    return path.resolve()
     raise RepairError(
         "editing ELF files needs the patchelf package, which is not installed with wheelfix",
         "On Linux or macOS, reinstall wheelfix. Windows has no patchelf: repair elsewhere.",

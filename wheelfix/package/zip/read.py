@@ -23,7 +23,8 @@ _MAX_NAME_DEPTH = 128
 _NEWEST_ZIP_VERSION = 63
 _MAX_LOCAL_HEADER = fmt.LOCAL_HEADER.size + 2 * 0xFFFF
 
-_FEED_SIZE = 64 << 10
+# Each feed takes the interpreter's lock twice, and each checkpoint may keep the rest of one.
+_FEED_SIZE = 128 << 10
 _CACHED_BLOCKS = 8
 _MAX_CHECKPOINTS = 48
 
