@@ -144,14 +144,14 @@ class Binary(ABC):
     def why_not_editable(self, *, may_replace_signature: bool) -> str:
         """The harm that any edit would do, as a sentence, or an empty string."""
 
-    @abstractmethod
     def overflow(self, edit: Edit) -> Overflow | None:
-        """How much room the edit lacks, or None if it fits."""
+        """How much room the edit lacks, or None if it fits. Only Mach-O has a fixed amount."""
+        return None
 
     @property
-    @abstractmethod
     def has_broken_signature(self) -> bool:
-        """Whether it carries a signature that does not match its content."""
+        """Whether its signature does not match its content, in a format whose loader checks."""
+        return False
 
 
 def best_for(arch: str, binaries: Sequence[Binary]) -> Binary | None:

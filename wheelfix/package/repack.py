@@ -66,7 +66,7 @@ class WritableWheel(Wheel):
                 _write(self, changes, path, workers)
                 changed = {*changes.content, *changes.removed, self.record_name}
             else:
-                save(self.zip.archive, path)
+                save(self.archive, path)
                 changed = set()
             syncing = workers.pieces.submit(atomic.sync, path)  # the disk works while we verify
             try:
@@ -156,7 +156,7 @@ def _check_copied(wheel: Wheel, written: Wheel, changed: Collection[str]) -> set
     """
     old = [member for name, member in wheel.zip.members.items() if name not in changed]
     new = [member for name, member in written.zip.members.items() if name not in changed]
-    if wheel.was_modified:
+    if wheel.archive.was_modified:
         raise RepairError("another program changed the wheel meanwhile")
     if list(map(_description, old)) != list(map(_description, new)):
         raise VerificationError("members that were to be copied changed, moved or went")

@@ -40,10 +40,10 @@ class Wheel:
     def __init__(self, path: Path, filename: str | None = None) -> None:
         self.path = path
         self._cache: dict[str, Blob] = {}
-        self._archive = SharedFile(path)
-        self.stamp = self._archive.stamp
+        self.archive = SharedFile(path)
+        self.stamp = self.archive.stamp
         try:
-            self.zip = ZipReader(self._archive)
+            self.zip = ZipReader(self.archive)
             identity = parse_filename(filename or path.name)
             self.dist_info = self._find_dist_info()
             self.record_name = f"{self.dist_info}/RECORD"
@@ -56,7 +56,7 @@ class Wheel:
 
     def close(self) -> None:
         """Close the file. This may be called more than once."""
-        self._archive.close()
+        self.archive.close()
 
     def files_to_read(self) -> Iterable[File]:
         return self.files
@@ -101,11 +101,6 @@ class Wheel:
         """The files for which RECORD should have a hash, and has none."""
         exempt = {self.record_name, *self.record_signatures()}
         return [file for file in self.files if not file.hash and file.name not in exempt]
-
-    @property
-    def was_modified(self) -> bool:
-        """Whether the file has been written to since it was opened."""
-        return self._archive.was_modified
 
     @cached_property
     def _names_to_cache(self) -> set[str]:

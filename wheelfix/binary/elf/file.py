@@ -156,9 +156,9 @@ class ElfFile:
             return ""
         return self.string(self.tags[tag][-1])
 
-    def layout(self, narrow: str, wide: str) -> Struct:
-        """A record's layout in this file, given its 32-bit and its 64-bit form."""
-        return Struct(self._order + (narrow if self.bits == 32 else wide))
+    def layout(self, narrow: str, wide: str = "") -> Struct:
+        """A record's layout in this file, given its 32-bit form and any other 64-bit form."""
+        return Struct(self._order + (wide if wide and self.bits == 64 else narrow))
 
     def offset_of(self, address: int) -> int:
         """Where in the file the bytes lie that are mapped at an address."""
@@ -192,8 +192,8 @@ def required_versions(elf: ElfFile) -> dict[int, Requirement]:
     requirements = {}
     if not elf.tags[DT_VERNEED]:
         return {}
-    library_layout = elf.layout("2xH3I", "2xH3I")
-    version_layout = elf.layout("4x2H2I", "4x2H2I")
+    library_layout = elf.layout("2xH3I")
+    version_layout = elf.layout("4x2H2I")
     records_left = _MAX_VERSIONS
     library_at = elf.offset_of(elf.tags[DT_VERNEED][-1])
     while True:
@@ -218,12 +218,12 @@ def defined_versions(elf: ElfFile) -> dict[int, str]:
     names = {}
     if not elf.tags[DT_VERDEF]:
         return {}
-    layout = elf.layout("2x2H6x2I", "2x2H6x2I")
+    layout = elf.layout("2x2H6x2I")
     offset = elf.offset_of(elf.tags[DT_VERDEF][-1])
     for _ in range(_MAX_VERSIONS):
         flags, number, to_name, to_next = unpack(layout, elf.content, offset)
         if not flags & _VER_FLG_BASE:  # that one only repeats the file's name
-            (name,) = unpack(elf.layout("I", "I"), elf.content, offset + to_name)
+            (name,) = unpack(elf.layout("I"), elf.content, offset + to_name)
             names[number & 0x7FFF] = elf.string(name)
         if not to_next:
             return names

@@ -66,10 +66,3 @@ class ElfBinary(Binary):
         if self.harm_of_editing:
             return f"It was left alone: {self.harm_of_editing}."
         return ""
-
-    def overflow(self, edit: Edit) -> None:
-        return None  # patchelf adds a segment for what does not fit
-
-    @property
-    def has_broken_signature(self) -> bool:
-        return False

@@ -22,7 +22,7 @@ class ElfSymbols(SymbolTable):
 
     def __init__(self, elf: ElfFile) -> None:
         self._row = elf.layout("I8xBxH", "IBxH16x")  # name, binding and type, section
-        self._number = elf.layout("H", "H")
+        self._number = elf.layout("H")
         self._strings = self._rows = self._version_numbers = b""
         self.required_versions = fmt.required_versions(elf)
         self.defined_versions = fmt.defined_versions(elf)
@@ -116,12 +116,12 @@ class ElfSymbols(SymbolTable):
 
 def _count(elf: ElfFile) -> int:
     """The number of dynamic symbols, which no tag states."""
-    word = elf.layout("I", "I")
+    word = elf.layout("I")
     if elf.tags[fmt.DT_GNU_HASH] and (count := _count_by_gnu_hash(elf)):
         return count
     if elf.tags[fmt.DT_HASH]:
         if elf.arch == "s390x":
-            word = elf.layout("Q", "Q")
+            word = elf.layout("Q")
         offset = elf.offset_of(elf.tags[fmt.DT_HASH][-1]) + word.size
         chain_count: int = unpack(word, elf.content, offset)[0]
         return chain_count
@@ -134,7 +134,7 @@ def _count(elf: ElfFile) -> int:
 
 def _count_by_gnu_hash(elf: ElfFile) -> int:
     """The exports come last, so the table ends with the last chain. Zero if there is none."""
-    header, word = elf.layout("3I4x", "3I4x"), elf.layout("I", "I")
+    header, word = elf.layout("3I4x"), elf.layout("I")
     offset = elf.offset_of(elf.tags[fmt.DT_GNU_HASH][-1])
     bucket_count, first_export, filter_words = unpack(header, elf.content, offset)
     buckets_at = offset + header.size + filter_words * elf.bits // 8

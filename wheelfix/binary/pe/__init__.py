@@ -60,13 +60,6 @@ class PeBinary(Binary):
     def why_not_editable(self, *, may_replace_signature: bool) -> str:
         return f"It was left alone: {_NEVER_EDITED}."
 
-    def overflow(self, edit: Edit) -> None:
-        return None
-
-    @property
-    def has_broken_signature(self) -> bool:
-        return False  # Windows loads a DLL whatever its signature says
-
 
 class Pe(Format):
     """The format of Windows. A file holds one architecture, and is never edited."""

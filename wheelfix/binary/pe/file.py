@@ -28,7 +28,6 @@ _MAX_DIRECTORIES = 16
 _SECTION = Struct("<8xIIII16x")
 _IMAGE_FILE_DLL = 0x2000
 
-_BUFFER_SIZE = 1 << 17
 _STEP = 512  # how much is looked at in one go for the end of a string or a table
 _MAX_STRING_SIZE = 1 << 16
 _MAX_READ_SIZE = 1 << 27
@@ -68,7 +67,6 @@ class PeFile:
     """The headers of a PE file, and reads by relative virtual address."""
 
     def __init__(self, content: Blob) -> None:
-        content = _Buffered(content)
         self.size = content.size
         offset = header_offset(content)
         if offset is None:
@@ -152,24 +150,3 @@ def _sections(content: Blob, offset: int, count: int) -> Iterator[Section]:
             if padded > size:
                 stored = window(content, stored_at, padded)
             yield Section(address, address + max(size, padded), stored)
-
-
-class _Buffered:
-    """A blob that makes few large reads out of many small ones that lie close together."""
-
-    def __init__(self, blob: Blob) -> None:
-        self.size = blob.size
-        self._blob = blob
-        self._start = 0
-        self._buffer = b""
-
-    def read(self, offset: int, size: int) -> bytes:
-        stop = min(offset + size, self.size)
-        if stop <= offset:
-            return b""
-        if size > _BUFFER_SIZE // 2:
-            return self._blob.read(offset, size)
-        if offset < self._start or stop > self._start + len(self._buffer):
-            self._start = max(0, offset - _BUFFER_SIZE // 2)
-            self._buffer = self._blob.read(self._start, _BUFFER_SIZE)
-        return self._buffer[offset - self._start : stop - self._start]

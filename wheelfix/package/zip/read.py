@@ -56,7 +56,7 @@ class ZipReader:
     """The members of an archive. Making one raises `InputError` if its directory is unsound."""
 
     def __init__(self, archive: Blob) -> None:
-        self.archive = archive
+        self._archive = archive
         count, start, stop, self.comment = _find_directory(archive)
         self.members: dict[str, Member] = {}
         try:
@@ -84,21 +84,21 @@ class ZipReader:
             if not spans or spans[-1][1] != member.offset:
                 spans.append([member.offset, 0])
             spans[-1][1] = self.end_of(member)
-        return Joined(*(Window(self.archive, start, stop) for start, stop in spans))
+        return Joined(*(Window(self._archive, start, stop) for start, stop in spans))
 
     def open(self, member: Member) -> Blob:
         """The member's content, which is inflated as it is read."""
-        header = self.archive.read(
+        header = self._archive.read(
             member.offset, fmt.LOCAL_HEADER.size + len(fmt.encode_name(member.name))
         )
         start = member.offset + self._header_size(member, header)
-        packed = Window(self.archive, start, start + member.packed_size)
+        packed = Window(self._archive, start, start + member.packed_size)
         return packed if member.method == fmt.STORED else _InflatedBlob(packed, member)
 
     def read(self, member: Member) -> bytes:
         """The whole of a member that is known to fit in memory."""
         size = min(self.end_of(member) - member.offset, _MAX_LOCAL_HEADER + member.packed_size)
-        stored = self.archive.read(member.offset, size)
+        stored = self._archive.read(member.offset, size)
         start = self._header_size(member, stored)
         packed = stored[start : start + member.packed_size]
         return packed if member.method == fmt.STORED else _inflate_whole(packed, member)
