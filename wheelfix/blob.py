@@ -94,7 +94,7 @@ def chunks(blob: Blob, chunk_size: int = CHUNK_SIZE) -> Iterator[bytes]:
 
 
 def chunks_read_ahead(blob: Blob, pool: Executor) -> Iterator[bytes]:
-    """Like `chunks`, with each read (and so its inflating) overlapping the use of the last."""
+    """Like `chunks`, but the pool reads (and so inflates) the next while the caller uses one."""
     pending = pool.submit(blob.read, 0, CHUNK_SIZE)
     for next_offset in range(CHUNK_SIZE, blob.size, CHUNK_SIZE):
         chunk = pending.result()

@@ -46,7 +46,10 @@ class Pool(ThreadPoolExecutor):
 
 
 class Workers(NamedTuple):
-    """Two pools. Work on a file waits for its pieces, so the two cannot share threads."""
+    """The two pools that the jobs of a run share.
+
+    Work on a file waits for its pieces. In a single pool, every thread could end up waiting.
+    """
 
     files: Executor  # reading or editing one whole file
     pieces: Executor  # inflating, deflating or syncing, which waits for nothing

@@ -52,7 +52,10 @@ def _demangler() -> Callable[[str], str | None]:
 
 
 def without_parameters(name: str) -> str:
-    """The start of a C++ name, as far as its namespaces and identifiers go; else empty."""
+    """Cut the parameters off a mangled C++ name, or return an empty string for any other name.
+
+    `_ZN2at3addEii`, which is `at::add(int, int)`, becomes `_ZN2at3add`.
+    """
     start = _START_OF_NAME.match(name)
     if start is None:
         return ""

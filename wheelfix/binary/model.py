@@ -19,7 +19,7 @@ Fingerprint = dict[str, int]
 
 
 def plain_arch(arch: str) -> str:
-    """The architecture that this one is a variant of, or else itself."""
+    """Return `x86_64` for its variant `x86_64h`, and any other architecture as it is."""
     return _VARIANTS.get(arch, arch)
 
 
@@ -138,11 +138,11 @@ class Binary(ABC):
 
     @abstractmethod
     def edited(self, edit: Edit) -> "Binary":
-        """The binary as it will read once the edit is made."""
+        """Predict what reading the file will give once the edit is made."""
 
     @abstractmethod
     def why_not_editable(self, *, may_replace_signature: bool) -> str:
-        """The harm that any edit would do, as a sentence, or an empty string."""
+        """Say in a sentence why the file must be left alone, or return an empty string."""
 
     def overflow(self, edit: Edit) -> Overflow | None:
         """How much room the edit lacks, or None if it fits. Only Mach-O has a fixed amount."""
@@ -155,7 +155,7 @@ class Binary(ABC):
 
 
 def best_for(arch: str, binaries: Sequence[Binary]) -> Binary | None:
-    """Of one file's binaries, that which a processor of this architecture would take."""
+    """Pick the binary of a file that a processor would run: `x86_64h` falls back to `x86_64`."""
     for wanted in (arch, plain_arch(arch)):
         for binary in binaries:
             if binary.arch == wanted:
@@ -182,7 +182,7 @@ class SymbolTable(ABC):
     @property
     @abstractmethod
     def imports(self) -> Sequence[Import]:
-        """What it must be given. Weak and delay-loaded imports are left out."""
+        """The symbols that it needs in order to load, which leaves out weak and delayed ones."""
 
     @property
     @abstractmethod
@@ -204,7 +204,7 @@ class SymbolTable(ABC):
         return ()
 
     def lacks_version(self, version: str) -> bool:
-        """Whether it gives its symbols versions, and this is none of them."""
+        """Whether it defines symbol versions, but not this one, such as `GLIBCXX_3.4.30`."""
         return False
 
     def provides(self, symbol: Import) -> bool:
@@ -222,7 +222,7 @@ class Format(ABC):
 
     @abstractmethod
     def read(self, content: Blob, filename: str) -> tuple[Binary, ...]:
-        """What a loader could load from the file: a binary for each architecture, or nothing."""
+        """Parse a file into a binary for each architecture. An object file, say, gives none."""
 
     @abstractmethod
     def linkable_as(self, content: Blob) -> frozenset[Machine]:
@@ -238,4 +238,4 @@ class Format(ABC):
 
     @abstractmethod
     def fingerprint(self, content: Blob) -> Fingerprint:
-        """Checksums that survive a correct edit, and no other."""
+        """Take checksums of the parts that no edit may change, to compare before and after one."""

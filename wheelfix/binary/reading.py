@@ -1,4 +1,4 @@
-"""Bounds-checked reads, and the little else that the readers of all formats share."""
+"""Bounds-checked reads, and other helpers for the readers of all formats."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def table(layout: Struct, content: Blob, offset: int, count: int) -> Iterator[tu
 
 
 def copy_table(content: Blob, offset: int, size: int) -> bytes:
-    """A table to keep in memory. An empty one may point anywhere."""
+    """Read a whole table into memory. The offset of an empty one is not checked."""
     if not size:
         return b""
     if size > _MAX_TABLE_SIZE:

@@ -15,9 +15,9 @@ from wheelfix.workers import Workers
 class File(NamedTuple):
     """One file of a package."""
 
-    name: str  # as the package lists it
+    name: str  # as the package lists it, such as `pkg-1.0.data/scripts/tool`
     path: str  # its install path
-    scheme: str
+    scheme: str  # `site`, `scripts`, `headers` or `data`
     size: int
     hash: str  # from RECORD, and empty where that has none
     executable: bool
@@ -35,13 +35,13 @@ class Package(Protocol):
         """Its files, in its own order."""
 
     def files_to_read(self) -> Iterable[File]:
-        """Those that may be binaries, or have to be checked for damage."""
+        """The files that the read step opens: every binary, and all that is checked for damage."""
 
     def open(self, file: File) -> Blob:
-        """The file's content, unchecked."""
+        """Open a file without checking it."""
 
     def open_checked(self, file: File, pool: Executor) -> Blob:
-        """The file's content. Raises InputError if the package is damaged there."""
+        """Open a file, and raise `InputError` if it is damaged. `pool` may help to inflate it."""
 
     def faults(self) -> list[Fault]:
         """What is wrong with the packaging itself."""
@@ -70,11 +70,11 @@ class Rewritten(NamedTuple):
 
 
 class WritablePackage(Package, Protocol):
-    """A package that knows where its repaired form belongs."""
+    """A package that is open for repair."""
 
     @property
     def is_in_place(self) -> bool:
-        """Whether that is where it lies now, so that a healthy package need not be written."""
+        """Whether a repair replaces the package itself, so that a healthy one is not written."""
 
     def rewrite(self, changes: Changes, workers: Workers) -> AbstractContextManager[Rewritten]:
         """Write the changed package aside, with a new RECORD, so that it can be verified.

@@ -16,14 +16,18 @@ def bytecode_owner(name: str) -> str | None:
 
 
 def remove(source: Path) -> None:
-    """Delete what can be deleted. Python sees that the rest is stale, unless it `would_outlive`."""
+    """Delete a source file's cached bytecode, as far as the permissions allow."""
     for path in _cached(source):
         with suppress(OSError):
             path.unlink()
 
 
 def would_outlive(source: Path) -> Path | None:
-    """Bytecode that cannot be deleted, and that Python would still run after a change."""
+    """Find bytecode that cannot be deleted, and that Python would run even if the source changed.
+
+    Python normally notices that bytecode is stale. It never looks if the file was compiled with
+    `--invalidation-mode unchecked-hash`.
+    """
     for path in _cached(source):
         if os.access(path.parent, os.W_OK):
             continue

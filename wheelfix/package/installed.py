@@ -95,7 +95,7 @@ class Installed:
             return MemoryBlob(stream.readall())
 
     def open_checked(self, file: File, pool: Executor) -> Blob:
-        """Users may edit what they installed. Only a file that is to change has to match RECORD."""
+        """Check only the files that a repair staged, since users may edit what they install."""
         content = self.open(file)
         if file.name in self._staged and not self._rows[file.name].matches(content):
             raise InputError(f"{file.name} does not match its hash and size in RECORD")
@@ -173,6 +173,7 @@ class Installed:
 
     @cached_property
     def _owner_objection(self) -> str:
+        """Why no file may be edited, as when conda or the system owns them; otherwise empty."""
         installer = self._installer
         prefixes = [self.interpreter.prefix, *self.site.parents[:3]]  # --path may be another's
         if installer == "conda" or conda.is_listed(self.dist_info, prefixes):
@@ -194,6 +195,7 @@ class Installed:
         return ""
 
     def _other_owner(self, name: str) -> str:
+        """Return another project that installs this file too, or an empty string."""
         for folder in self.site.glob("*.dist-info"):
             project = project_of(folder.name)
             is_mentioned = os.fsencode(name) in read(folder, "RECORD")

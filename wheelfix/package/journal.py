@@ -33,7 +33,7 @@ class Journal:
         return self._future_record.exists()
 
     def stage(self, name: str, content: Blob, *, make_executable: bool) -> Path:
-        """Write a file's new content aside, and say where."""
+        """Write a file's new content into the journal, and return the path that it has there."""
         self._folder.mkdir(exist_ok=True)
         path = self._staged(name)
         save(content, path)
@@ -46,7 +46,7 @@ class Journal:
         return path
 
     def commit(self, rows: Iterable[record.Row]) -> None:
-        """Pass the point of no return, with the rows of the future RECORD, and finish."""
+        """Write the future RECORD, which is the point of no return, and move the files in."""
         atomic.write(self._future_record, record.serialise(rows))
         try:
             self.finish()

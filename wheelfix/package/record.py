@@ -31,11 +31,11 @@ class Row(NamedTuple):
 
     @property
     def algorithm(self) -> str:
-        """That of the row's hash, or the default without one."""
+        """The name of the hash's algorithm, which is `sha256` if the row has no hash."""
         return self.hash.partition("=")[0] or _DEFAULT_ALGORITHM
 
     def describing(self, content: Blob) -> "Row":
-        """The true row for `content`, hashed with this row's algorithm."""
+        """Make the row that this file would have with `content`, keeping the algorithm."""
         return Row(self.name, hash_of(chunks(content), self.algorithm), str(content.size))
 
     def agrees_with(self, actual_hash: str, size: int) -> bool:
@@ -43,7 +43,7 @@ class Row(NamedTuple):
         return self.hash == actual_hash and self.size in ("", str(size))
 
     def matches(self, content: Blob) -> bool:
-        """Whether the content is that which the row describes."""
+        """Hash the content, and say whether it is what the row describes."""
         return self.agrees_with(self.describing(content).hash, content.size)
 
 
@@ -69,13 +69,14 @@ def _standard(text: str) -> str:
 
 
 def plain_name(name: str) -> str:
-    """`a/b` for `./a/b`, `a//b` and the Windows spelling."""
+    r"""Normalise a path, so that `./a/b`, `a//b` and `a\b` all become `a/b`."""
     return posixpath.normpath(name.replace("\\", "/"))
 
 
 def parse(data: bytes, true_name: Callable[[str], str]) -> dict[str, Row]:
-    """The rows, by the `true_name` of each path.
+    """Parse a RECORD, and return its rows by file name.
 
+    `true_name` turns a path as RECORD spells it into the name that the package knows the file by.
     Raises `InputError` if RECORD is unreadable or contradicts itself.
     """
     rows: dict[str, Row] = {}
@@ -99,6 +100,7 @@ def parse(data: bytes, true_name: Callable[[str], str]) -> dict[str, Row]:
 
 
 def _unusual_row(fields: list[str], true_name: Callable[[str], str], line: int) -> Row:
+    """Parse a row that is not simply a path, a standard SHA-256 hash and a size."""
     if len(fields) < 2 or "".join(fields[3:]).strip():
         raise InputError(f"line {line} of RECORD is not path,hash,size")
     row = Row(true_name(fields[0]), *map(str.strip, fields[1:3]))

@@ -19,20 +19,24 @@ from wheelfix.package.zip.records import FLAG_UTF8, Member
 from wheelfix.package.zip.write import Deflated, ZipWriter, deflate
 from wheelfix.workers import Workers
 
-# All of a directory entry but its offset, and the zip version that a large offset asks for.
-_description = operator.attrgetter(*set(Member._fields) - {"offset", "needs_version"})
+# What copying a member keeps of its entry. The offset changes, and a large one needs ZIP64.
+_kept_fields = operator.attrgetter(*set(Member._fields) - {"offset", "needs_version"})
 _UNIX = 3 << 8  # in `made_by`: the attributes hold a mode
 
 
 class WritableWheel(Wheel):
-    """A wheel whose repaired form belongs at `destination`, and takes its name."""
+    """The wheel at `path`, which a repair writes to `destination`. The two may be the same.
+
+    With `--bundle`, a wheel passes through several scratch copies. Each is given the wheel that
+    the user named as its `original`, since that is the one which the commit may replace.
+    """
 
     def __init__(
-        self, path: Path, destination: Path, predecessor: "WritableWheel | None" = None
+        self, path: Path, destination: Path, original: "WritableWheel | None" = None
     ) -> None:
         super().__init__(path, destination.name)
         self.destination = destination
-        self.original: WritableWheel = predecessor or self  # the wheel that the user gave
+        self.original: WritableWheel = original or self
 
     @property
     def is_in_place(self) -> bool:
@@ -40,13 +44,13 @@ class WritableWheel(Wheel):
 
     @cached_property
     def _names_to_cache(self) -> set[str]:
-        """Large libraries too, so that an edit need not inflate them again."""
+        """Keep large libraries in memory too, so that an edit need not inflate them again."""
         large = (file for file in self.files if file.size > CHUNK_SIZE)
         libraries = (file for file in large if paths.looks_like_library(file.path))
         return super()._names_to_cache | within_budget(libraries)
 
     def succeeded_by(self, path: Path) -> "WritableWheel":
-        """Open the wheel that a bundler made of this one, which is to be written in its stead."""
+        """Open a scratch copy of this wheel. A bundler may have given it a new name."""
         return WritableWheel(path, self.destination.with_name(path.name), self)
 
     @contextmanager
@@ -108,7 +112,8 @@ def _write(wheel: Wheel, changes: Changes, path: Path, workers: Workers) -> None
         new[wheel.record_name] = compress(wheel.record_name, new_record)
 
         writer = ZipWriter(output)
-        for is_new, run in itertools.groupby(_members(wheel, changes), lambda m: m.name in new):
+        members = _members(wheel, changes)
+        for is_new, run in itertools.groupby(members, lambda member: member.name in new):
             if is_new:
                 for member in run:
                     writer.add(member, new[member.name], timestamp)
@@ -158,7 +163,7 @@ def _check_copied(wheel: Wheel, written: Wheel, changed: Collection[str]) -> set
     new = [member for name, member in written.zip.members.items() if name not in changed]
     if wheel.archive.was_modified:
         raise RepairError("another program changed the wheel meanwhile")
-    if list(map(_description, old)) != list(map(_description, new)):
+    if list(map(_kept_fields, old)) != list(map(_kept_fields, new)):
         raise VerificationError("members that were to be copied changed, moved or went")
     if not equal(wheel.zip.stored_form(old), written.zip.stored_form(new)):
         raise VerificationError("the bytes of members that were to be copied changed")

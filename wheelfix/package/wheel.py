@@ -35,7 +35,10 @@ _DAMAGED = "The wheel was damaged or edited after it was built. Download or buil
 
 
 class Wheel:
-    """The wheel at `path`. One that lies under a temporary name is given its true `filename`."""
+    """The wheel at `path`, open for reading. Raises `InputError` if it is not a sound wheel.
+
+    Its project and tags come from its name. Pass `filename` if it has a temporary one.
+    """
 
     def __init__(self, path: Path, filename: str | None = None) -> None:
         self.path = path
@@ -133,7 +136,7 @@ class Wheel:
         return rows
 
     def _member_named(self, name: str) -> str:
-        """The member that a path in RECORD means, however the two are spelt."""
+        """Find the member that a path in RECORD means, such as `pkg/a.py` for `./pkg/a.py`."""
         if name in self.zip.members:
             return name
         return self._by_plain_name.get(record.plain_name(name), name)
@@ -168,7 +171,7 @@ class Wheel:
 
 
 def within_budget(files: Iterable[File]) -> set[str]:
-    """The names of as many of the files as may stay in memory."""
+    """Return the names of the first files, as many as fit in the cache together."""
     names = set()
     total = 0
     for file in files:
@@ -179,6 +182,7 @@ def within_budget(files: Iterable[File]) -> set[str]:
 
 
 def _install_path(name: str) -> tuple[str, str]:
+    """Return a member's install path and scheme. Those in `NAME.data/` are moved on install."""
     if "./" in name or "//" in name:
         name = posixpath.normpath(name)
     if (match := _IN_DATA.match(name)) and (scheme := _SCHEMES.get(match[1])):
@@ -187,6 +191,7 @@ def _install_path(name: str) -> tuple[str, str]:
 
 
 def _crc_checked(pieces: Iterable[bytes], member: Member) -> Iterator[bytes]:
+    """Pass the pieces on, and raise `InputError` after the last if their CRC is wrong."""
     crc = 0
     for piece in pieces:
         crc = zlib.crc32(piece, crc)

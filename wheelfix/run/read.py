@@ -1,4 +1,4 @@
-"""The read step: check every file of a package, and keep the little that the rules look at."""
+"""The read step: check every file of a package, and keep what the rules need."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -24,7 +24,7 @@ Value = TypeVar("Value")
 
 
 def read(package: Package, workers: Workers) -> Contents:
-    """The package's contents. Raises `InputError` if any file is damaged."""
+    """Read a package's binaries and their symbols. Raises `InputError` if any file is damaged."""
     reader = _Reader(package, workers)
     reader.read_all(list(package.files_to_read()))
     return reader.contents(parsed={})

@@ -232,6 +232,6 @@ def defined_versions(elf: ElfFile) -> dict[int, str]:
 
 
 def is_aligned(elf: ElfFile) -> bool:
-    """glibc before 2.35 wants each segment's offset and address equal, modulo its alignment."""
+    """Whether each segment's offset and address are congruent, as glibc before 2.35 demands."""
     loads = [segment for segment in elf.segments if segment.type == PT_LOAD and segment.align]
     return all((segment.offset - segment.address) % segment.align == 0 for segment in loads)

@@ -133,7 +133,7 @@ def _count(elf: ElfFile) -> int:
 
 
 def _count_by_gnu_hash(elf: ElfFile) -> int:
-    """The exports come last, so the table ends with the last chain. Zero if there is none."""
+    """Count the symbols by following the last hash chain to its end. Zero if there is none."""
     header, word = elf.layout("3I4x"), elf.layout("I")
     offset = elf.offset_of(elf.tags[fmt.DT_GNU_HASH][-1])
     bucket_count, first_export, filter_words = unpack(header, elf.content, offset)

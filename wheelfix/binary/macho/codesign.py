@@ -80,7 +80,7 @@ class _Directory(NamedTuple):
         return self.fields.hash_offset + self.page_count(code_size) * self.fields.hash_size
 
     def rehashed(self, code: Blob, blobs: Mapping[int, bytes]) -> bytes:
-        """This directory as it has to be for `code` and `blobs`, all else being kept."""
+        """Return this directory with new hashes of `code` and `blobs`, and nothing else changed."""
         algorithm, hash_size = _HASHES[self.fields.hash_type]
         fields = self.fields._replace(
             length=self.size_for(code.size),

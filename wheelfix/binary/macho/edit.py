@@ -19,7 +19,7 @@ _RPATH_HEAD = struct.pack("<3I", fmt.LC_RPATH, 0, 12)
 
 
 def apply(content: Blob, filename: str, wanted: Mapping[str, MachOBinary]) -> Blob:
-    """Make each slice what `wanted` has for its architecture."""
+    """Return the edited file. `wanted` says, by architecture, what each slice is to become."""
 
     def edited(part: Blob) -> Blob:
         image = fmt.loadable_slice(part)
@@ -45,7 +45,7 @@ def _edit_slice(image: Slice, filename: str, wanted: MachOBinary) -> Blob:
 
 
 def _edited_commands(image: Slice, wanted: MachOBinary) -> Iterator[Command]:
-    """Symbols bind to a library by its position, so those commands never move or go."""
+    """Yield the new load commands. Dependencies keep their order, since symbols bind by it."""
     dependencies = iter(wanted.dependencies)
     unwritten = list(wanted.rpaths)
     for command in image.commands:

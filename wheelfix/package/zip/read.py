@@ -1,4 +1,8 @@
-"""A zip reader that exposes compressed bytes and refuses ambiguous or oversized archives."""
+"""A zip reader that exposes compressed bytes and refuses ambiguous or oversized archives.
+
+`zipfile` takes three times as long to parse the directory, reads it before its size can be
+limited, and does not keep each field as it is stored, which a faithful copy needs.
+"""
 
 import os
 import struct
@@ -104,6 +108,7 @@ class ZipReader:
         return packed if member.method == fmt.STORED else _inflate_whole(packed, member)
 
     def _header_size(self, member: Member, header: bytes) -> int:
+        """Check a member's local header against the directory, and return the header's size."""
         name = fmt.encode_name(member.name)
         magic, _, flags, method, _, _, *declared, name_size, extra_size = (
             fmt.LOCAL_HEADER.unpack_from(header)
