@@ -66,7 +66,7 @@ class WritableWheel(Wheel):
         target.parent.mkdir(parents=True, exist_ok=True)
 
         with atomic.temporary_beside(target) as path:
-            if changes.content:
+            if changes.content or changes.removed:
                 _write(self, changes, path, workers)
                 changed = {*changes.content, *changes.removed, self.record_name}
             else:

@@ -7,47 +7,55 @@ from wheelfix import binary, paths
 from wheelfix.binary.model import BinaryId, Fingerprint
 from wheelfix.blob import Blob, FileBlob, MemoryBlob, save
 from wheelfix.errors import MalformedBinaryError, RepairError
-from wheelfix.package.base import Changes, File
+from wheelfix.package.base import Changes
+from wheelfix.package.contents import Contents
 from wheelfix.run.plan import Plan
-from wheelfix.workers import Workers
+from wheelfix.workers import Workers, check_stop
 
 
 def apply(plan: Plan, scratch: Path, workers: Workers) -> tuple[Changes, dict[str, Fingerprint]]:
     """Return the plan's changes, and the fingerprint that each edited binary had before.
 
-    Binaries are edited as copies in the folder `scratch`, which has to outlive the changes.
+    Files are copied into the folder `scratch`, which has to last until the changes are written.
     """
-    contents = plan.contents
-    files = list({contents.by_name[binary_id.file] for binary_id in plan.binary_edits})
-    files.sort(key=lambda file: (-file.size, file.name))
-    results = workers.map(lambda file: _edit(file, plan, scratch), files)
+    edited = list({binary_id.file for binary_id in plan.binary_edits})
+    edited.sort(key=lambda name: (-plan.contents.by_name[name].size, name))
+    results = workers.map(lambda name: _edit(name, plan, scratch), edited)
 
     new: dict[str, Blob] = {}
     fingerprints = {}
-    for file, (content, fingerprint) in zip(files, results, strict=True):
-        new[file.name] = content
-        fingerprints[file.name] = fingerprint
+    for name, (content, fingerprint) in zip(edited, results, strict=True):
+        new[name] = content
+        fingerprints[name] = fingerprint
     for name, data in {**plan.source_edits, **plan.new_files}.items():
         new[name] = MemoryBlob(data)
     for name in sorted(set(plan.new_executables) - new.keys()):
-        new[name] = contents.package.open(contents.by_name[name])  # only its mode changes
+        new[name] = FileBlob(_copy(name, plan.contents, scratch))  # only its mode changes
     return Changes(new, plan.new_executables, plan.removals), fingerprints
 
 
-def _edit(file: File, plan: Plan, scratch: Path) -> tuple[Blob, Fingerprint]:
+def _copy(name: str, contents: Contents, scratch: Path) -> Path:
+    """Copy a file of the package into a folder of its own, where it takes up no memory."""
+    check_stop()
+    path = Path(mkdtemp(dir=scratch), "copy")
+    save(contents.package.open(contents.by_name[name]), path)
+    return path
+
+
+def _edit(name: str, plan: Plan, scratch: Path) -> tuple[Blob, Fingerprint]:
     """Edit a copy of one binary, and return its new content and its old fingerprint."""
     edits = {}
-    for each in plan.contents.binaries[file.name]:
-        if edit := plan.binary_edits.get(BinaryId(file.name, each.arch)):
+    for each in plan.contents.binaries[name]:
+        if edit := plan.binary_edits.get(BinaryId(name, each.arch)):
             edits[each] = edit
 
-    copy = Path(mkdtemp(dir=scratch), "binary")
-    save(plan.contents.package.open(file), copy)
+    copy = _copy(name, plan.contents, scratch)
     file_format = binary.format_of(FileBlob(copy))
     if file_format is None:
-        raise RepairError(f"another program changed {file.name} meanwhile")
+        raise RepairError(f"another program changed {name} meanwhile")
+    filename = paths.basename(plan.contents.by_name[name].path)
     try:
         fingerprint = file_format.fingerprint(FileBlob(copy))
-        return file_format.edit(copy, paths.basename(file.path), edits), fingerprint
+        return file_format.edit(copy, filename, edits), fingerprint
     except (RepairError, MalformedBinaryError) as error:
-        raise RepairError(f"{file.name} cannot be edited: {error}", error.tip) from None
+        raise RepairError(f"{name} cannot be edited: {error}", error.tip) from None
