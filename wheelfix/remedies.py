@@ -31,10 +31,10 @@ class Remedy(NamedTuple):
 
 def for_missing(resolution: Resolution, filenames: Sequence[str]) -> Remedy:
     """Choose what to install for libraries that neither a package nor its machine has."""
-    machine = resolution.environment.machine
+    machine = resolution.surroundings.machine
     system = machine.host.system_install(filenames) if machine else None
     for layout in WELL_KNOWN.values():
-        version = resolution.environment.versions(layout.project)
+        version = resolution.surroundings.versions(layout.project)
         listed = [name for name in filenames if paths.matches_any(name, layout.libraries)]
         if version and listed:
             installed = Release(layout.project, version)
@@ -86,7 +86,7 @@ def for_symbols(resolution: Resolution, culprit: Node) -> Remedy:
         return Remedy(f"Build it against this copy of {culprit.filename}.")
 
     name = resolution.contents.metadata.name
-    user = Release(name, resolution.environment.versions(name))
+    user = Release(name, resolution.surroundings.versions(name))
     if remedy := _unmet(resolution, owner) or _unmet(resolution, user):
         return remedy
     if is_c_library(culprit.filename):
@@ -138,7 +138,7 @@ def _unmet(resolution: Resolution, installed: Release) -> Remedy | None:
     # With that release held, the installer looks for versions of the others that go with it.
     others: list[Wanted] = []
     for project in unmet:
-        for action in move(Release(project, resolution.environment.versions(project)), "!="):
+        for action in move(Release(project, resolution.surroundings.versions(project)), "!="):
             others += action.wanted
     if len(others) < len(unmet):
         return Remedy(advice, (allowed,))
@@ -150,15 +150,15 @@ def _requirements_on(resolution: Resolution, project: str) -> dict[str, Specifie
     required = {}
     if (declared := _declared(resolution, project)) is not None:
         required[resolution.contents.metadata.name] = declared
-    if resolution.environment.machine:
-        for name, specifier in resolution.environment.declared_versions(project).items():
+    if resolution.surroundings.machine:
+        for name, specifier in resolution.surroundings.declared_versions(project).items():
             required.setdefault(name, specifier)
     return required
 
 
 def _declared(resolution: Resolution, project: str) -> SpecifierSet | None:
     """Return the versions of a project that the package asks for, if only with an extra."""
-    metadata, machine = resolution.contents.metadata, resolution.environment.machine
+    metadata, machine = resolution.contents.metadata, resolution.surroundings.machine
     in_force = metadata.requirements_in_force(
         machine.host.interpreter.latest_patch if machine else ""
     )
@@ -184,7 +184,7 @@ def _other_build(resolution: Resolution, installed: Release, filenames: Sequence
 
 def _absent_requirements(resolution: Resolution) -> list[str]:
     required = sorted(resolution.contents.metadata.requires)
-    return [name for name in required if not resolution.environment.versions(name)]
+    return [name for name in required if not resolution.surroundings.versions(name)]
 
 
 def _requirement(resolution: Resolution, project: str) -> Remedy:

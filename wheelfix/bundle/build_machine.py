@@ -259,7 +259,7 @@ def _is_a_siblings(resolution: Resolution, request: Request, siblings_files: Sib
         is_shared = siblings.is_declared(node.path, requires) or not siblings.is_private(node)
         if is_shared and request.machine in (node.linkable_as or ()):
             return True
-    seen_folders = resolution.contents.folders | resolution.environment.folders
+    seen_folders = resolution.contents.folders | resolution.surroundings.folders
     for folder, layout in WELL_KNOWN.items():
         may_hold_more = layout.shared or folder not in seen_folders
         if may_hold_more and paths.matches_any(request.filename, layout.libraries):

@@ -12,21 +12,21 @@ from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
 from wheelfix.resolve import siblings
-from wheelfix.resolve.environment import Environment
 from wheelfix.resolve.graph import Binding
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.resolver import resolve
+from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Origin
 
 
-def made_for(contents: Contents, environment: Environment, platform: Platform) -> dict[str, str]:
+def made_for(contents: Contents, surroundings: Surroundings, platform: Platform) -> dict[str, str]:
     """Return the libraries that `check` would only guess to be a sibling's.
 
     Each file name maps to the library's path on this machine, or to an empty string.
     """
     if platform.bundler is None:
         return {}  # the bundle step refuses the wheel
-    resolution = resolve(contents, environment, platform, Options())
+    resolution = resolve(contents, surroundings, platform, Options())
     guessed: dict[str, str] = {}
     for load in resolution.loads:
         for binding in load.bindings:

@@ -27,8 +27,8 @@ from wheelfix.package.site import Site
 from wheelfix.platforms import can_be_siblings
 from wheelfix.platforms.base import Platform
 from wheelfix.resolve import siblings
-from wheelfix.resolve.environment import Environment as Surroundings
 from wheelfix.resolve.layouts import WELL_KNOWN
+from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Node
 
 # `===` takes any text, which a shell could act on once the requirement is pasted into a command.

@@ -79,7 +79,7 @@ def _cure(answer: Answer) -> NextStep:
     if not answer.actions:
         return NextStep("No command is known to fix it. To learn more:", explain)
     try:
-        action, command = commands.first_safe(answer.actions, answer.index.interpreter)
+        action, command = commands.first_safe(answer.actions, answer.environment.interpreter)
     except commands.NoSafeCommand as refusal:
         return NextStep("No command can fix it safely. To learn more:", explain, [str(refusal)])
     purpose = _PURPOSES.get(type(action), "To install what it needs:")

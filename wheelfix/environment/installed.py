@@ -21,7 +21,7 @@ from wheelfix.package.metadata import Metadata, required_name
 from wheelfix.package.site import module_name
 from wheelfix.package.unlisted import Unlisted, importable_in, top_level_of
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.environment import ThisMachine
+from wheelfix.resolve.surroundings import ThisMachine
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

@@ -12,7 +12,7 @@ from wheelfix.environment.siblings import Sibling
 from wheelfix.package.contents import Contents
 from wheelfix.package.metadata import Metadata
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.environment import Environment as Surroundings
+from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Node
 
 if TYPE_CHECKING:

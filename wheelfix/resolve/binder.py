@@ -7,8 +7,8 @@ from wheelfix import paths
 from wheelfix.binary.model import Binary, Dependency
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.rpaths import is_build_path
-from wheelfix.resolve.environment import SystemFile, ThisMachine
 from wheelfix.resolve.graph import Attempt, Binding, Rpath, State
+from wheelfix.resolve.surroundings import SystemFile, ThisMachine
 from wheelfix.resolve.tree import Node, Origin, Tree
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Dependency
-from wheelfix.resolve.environment import SystemFile
+from wheelfix.resolve.surroundings import SystemFile
 from wheelfix.resolve.tree import Node
 
 

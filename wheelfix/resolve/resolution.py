@@ -13,9 +13,9 @@ from wheelfix.errors import MalformedBinaryError
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import ModuleName, Platform
-from wheelfix.resolve.environment import Environment
 from wheelfix.resolve.graph import Binding, Load, Visit
 from wheelfix.resolve.search import Search
+from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Node, Tree
 
 
@@ -24,7 +24,7 @@ class Resolution:
     """What the rules look at. `resolver.resolve` makes one."""
 
     contents: Contents
-    environment: Environment
+    surroundings: Surroundings
     platform: Platform
     options: Options
     edits: Mapping[BinaryId, Edit]  # those that it takes as made
@@ -117,7 +117,7 @@ class Resolution:
         """Whether an rpath stays, whatever the rules think of it."""
         return (
             paths.matches_any(rpath, self.options.keep_rpath)
-            or rpath in self.environment.existing_rpaths
+            or rpath in self.surroundings.existing_rpaths
             or rpath in self.requested_rpaths(node)
         )
 

@@ -11,10 +11,10 @@ from wheelfix.options import Options
 from wheelfix.package.base import File
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import Platform
-from wheelfix.resolve.environment import Environment
 from wheelfix.resolve.graph import Load
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.search import Search
+from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Node, NodesByName, Origin, Tree
 from wheelfix.resolve.unseen import UnseenSiblings
 
@@ -22,46 +22,46 @@ Edits = Mapping[BinaryId, Edit]
 
 
 def resolve(
-    contents: Contents, environment: Environment, platform: Platform, options: Options
+    contents: Contents, surroundings: Surroundings, platform: Platform, options: Options
 ) -> Resolution:
     """Bind every dependency."""
-    return _resolve(contents, environment, platform, options, {})
+    return _resolve(contents, surroundings, platform, options, {})
 
 
 def after_edits(before: Resolution, edits: Edits) -> Resolution:
     """The same package as it would resolve once these edits were made."""
-    return _resolve(before.contents, before.environment, before.platform, before.options, edits)
+    return _resolve(before.contents, before.surroundings, before.platform, before.options, edits)
 
 
 def _resolve(
     contents: Contents,
-    environment: Environment,
+    surroundings: Surroundings,
     platform: Platform,
     options: Options,
     edits: Edits,
 ) -> Resolution:
     own = [_own_node(file, contents, platform, edits) for file in contents.loader_files]
     native = [node for node in own if node.binaries]
-    seen = [*own, *environment.nodes]
+    seen = [*own, *surroundings.nodes]
     archs = _archs_to_load(native, platform)
-    known_folders = contents.folders | environment.folders
+    known_folders = contents.folders | surroundings.folders
     dll_directories = None
     if platform.routes_in_python:
         from wheelfix.resolve.dll_directories import DllDirectories  # it needs the reader of Python
 
-        dll_directories = DllDirectories(contents, environment.folders, edits)
+        dll_directories = DllDirectories(contents, surroundings.folders, edits)
 
     def resolved_with(assumed: Sequence[Node]) -> Resolution:
         tree = Tree([*seen, *assumed], known_folders)
         search = Search(
-            tree, platform.loader, options.exclude, dll_directories, environment.machine
+            tree, platform.loader, options.exclude, dll_directories, surroundings.machine
         )
         loads: list[Load] = []
         for arch in archs:
             loads += load_roots(native, arch, search)
         return Resolution(
             contents=contents,
-            environment=environment,
+            surroundings=surroundings,
             platform=platform,
             options=options,
             edits=edits,
@@ -71,7 +71,7 @@ def _resolve(
         )
 
     unprovided = _needed_from_siblings(native, platform, options) - _library_names(seen)
-    unprovided -= environment.elsewhere.keys() | environment.never_assumed
+    unprovided -= surroundings.elsewhere.keys() | surroundings.never_assumed
     unseen = UnseenSiblings(native, contents.metadata, platform, known_folders, dll_directories)
     assumed = [*unseen.for_names(unprovided), *unseen.for_paths()]
     resolution = resolved_with(assumed)

@@ -42,7 +42,7 @@ class Scope:
         """With `near`, only that binary and its direct providers, as any load with it has them."""
         self._resolution = resolution
         self._arch = load.arch
-        self._machine = resolution.environment.machine
+        self._machine = resolution.surroundings.machine
         self._in_python = load.binary.kind is not Kind.EXECUTABLE
         self._near = near
         nodes, bindings = ([near.node], near.bindings) if near else (load.nodes, load.bindings)
@@ -97,7 +97,7 @@ class Scope:
                     self._note_unread(library, dependency)
             if node.origin is Origin.SIBLING:
                 for filename in layouts.loaded_globally(node.folder):
-                    queue += self._resolution.environment.lookup(filename)
+                    queue += self._resolution.surroundings.lookup(filename)
 
     def _providers(self, requester: Library, dependency: Dependency) -> Sequence[Node]:
         if binding := self._bindings.get((requester.node, dependency.name)):
@@ -110,7 +110,7 @@ class Scope:
             return [self._loaded[filename]]
         if requester.node.origin is Origin.HOST or self._is_system(requester, dependency):
             return self._on_this_machine(requester, dependency)
-        namesakes = self._resolution.environment.lookup(filename)
+        namesakes = self._resolution.surroundings.lookup(filename)
         usable = [node for node in namesakes if node.can_serve(requester.binary)]
         beside = [node for node in usable if node.folder == requester.node.folder]
         return beside or usable or self._on_this_machine(requester, dependency)

@@ -9,8 +9,8 @@ from wheelfix import paths
 from wheelfix.binary.model import Binary, Dependency, Kind
 from wheelfix.platforms.loader import Loader
 from wheelfix.resolve.binder import Answer, Binder, Rpaths
-from wheelfix.resolve.environment import ThisMachine
 from wheelfix.resolve.graph import Load, Rpath, Visit
+from wheelfix.resolve.surroundings import ThisMachine
 from wheelfix.resolve.tree import Node, Origin, Tree
 
 if TYPE_CHECKING:

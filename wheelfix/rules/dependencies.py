@@ -80,7 +80,7 @@ def _from_the_system(resolution: Resolution, miss: Binding) -> Fault | None:
 
 
 def _in_another_site(resolution: Resolution, miss: Binding) -> Fault | None:
-    place = resolution.environment.elsewhere.get(paths.name_key(miss.filename))
+    place = resolution.surroundings.elsewhere.get(paths.name_key(miss.filename))
     if place is None:
         return None
     return Fault(
@@ -109,7 +109,7 @@ def _unprovided(resolution: Resolution, node: Node, misses: Sequence[Binding]) -
     by_places: dict[str, list[Binding]] = {}
     absent_here = []
     for miss in misses:
-        if resolution.environment.machine and not _rests_on_a_token(resolution, miss):
+        if resolution.surroundings.machine and not _rests_on_a_token(resolution, miss):
             absent_here.append(miss)
         elif resolution.platform.is_libpython(miss.filename):
             yield libpython.kept(miss)
@@ -162,7 +162,7 @@ def _described(resolution: Resolution, miss: Binding) -> str:
 
 def _advice(resolution: Resolution, filenames: Sequence[str]) -> str:
     flags = " ".join(f"--exclude {shlex.quote(name)}" for name in filenames)
-    if resolution.environment.is_installed:
+    if resolution.surroundings.is_installed:
         return f"Install what is missing, or pass {flags}."
     if resolution.platform.bundler is None:
         return f"Link it statically, or pass {flags} if users provide it themselves."

@@ -25,7 +25,7 @@ def check_flaws(resolution: Resolution) -> Iterator[Fault]:
             files = [(visit.node.name, visit.binary) for visit in load.visits]
             faults += platform.flaws_when_opened(files)
 
-    machine = resolution.environment.machine
+    machine = resolution.surroundings.machine
     for fault in dict.fromkeys(faults):
         if machine is None:
             yield fault

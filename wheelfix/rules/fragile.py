@@ -10,9 +10,9 @@ from wheelfix.faults import Effect, Fault, effect_of_missing
 from wheelfix.findings import Assumption, listing
 from wheelfix.platforms.rpaths import is_build_path
 from wheelfix.resolve import siblings
-from wheelfix.resolve.environment import SystemFile
 from wheelfix.resolve.graph import Binding, State
 from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.surroundings import SystemFile
 from wheelfix.resolve.tree import Node, Origin
 
 
@@ -31,7 +31,7 @@ def check(resolution: Resolution) -> Iterator[Fault]:
             continue
         if _is_unconfirmed(resolution, provider):
             # A guess is said once for a wheel. In an environment, it is each file's failure.
-            file = binding.requester.name if resolution.environment.is_installed else ""
+            file = binding.requester.name if resolution.surroundings.is_installed else ""
             unconfirmed[resolution.platform.library_folder(provider.path), file].append(binding)
         elif binding.reused:
             continue
@@ -57,7 +57,7 @@ def assumptions(resolution: Resolution) -> Iterator[Assumption]:
         ):
             from_users.append(binding)
 
-    if not resolution.environment.is_installed:  # there, an unseen library is an absent one
+    if not resolution.surroundings.is_installed:  # there, an unseen library is an absent one
         for folder, bindings in sorted(in_siblings.items()):
             names = sorted(_filenames(bindings))
             message = (
@@ -72,7 +72,7 @@ def assumptions(resolution: Resolution) -> Iterator[Assumption]:
 
 def unseen_libraries(resolution: Resolution) -> list[str]:
     """The libraries that the package takes symbols from, and that were not seen."""
-    if resolution.environment.is_installed:
+    if resolution.surroundings.is_installed:
         return []
     names = set()
     for binding in resolution.distinct_bindings():
@@ -85,7 +85,7 @@ def unseen_libraries(resolution: Resolution) -> list[str]:
 def _is_unconfirmed(resolution: Resolution, provider: Node) -> bool:
     if provider.origin is not Origin.ASSUMED:
         return False
-    if resolution.environment.is_installed:
+    if resolution.surroundings.is_installed:
         return True
     return not siblings.is_plausible(provider.path, resolution.contents.metadata.requires)
 

@@ -86,7 +86,7 @@ def _check_opener(
     seen: list[Node] = []
     for name in names:
         seen += resolution.tree.by_filename[name]
-        seen += resolution.environment.lookup(name)
+        seen += resolution.surroundings.lookup(name)
     searched = {node.folder, *resolution.rpath_folders(node, binary).values()}
     if any(companion.folder in searched for companion in seen):
         return

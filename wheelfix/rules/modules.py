@@ -31,7 +31,7 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
     modules = modules_of(resolution)
     metadata = resolution.contents.metadata
     abis = {name.abi for name in modules.values()}
-    machine = resolution.environment.machine
+    machine = resolution.surroundings.machine
 
     def is_importable(node: Node, name: ModuleName, tag: Tag) -> bool:
         if machine:
@@ -206,7 +206,7 @@ def _lacking_in_python(
 
 def _versions(resolution: Resolution, name: ModuleName) -> list[Version]:
     """Return the versions of CPython that will import a module, oldest first, if that is known."""
-    if machine := resolution.environment.machine:
+    if machine := resolution.surroundings.machine:
         interpreter = machine.host.interpreter
         is_for_another = pythons.version_of(name.abi) not in (None, interpreter.version)
         return [interpreter.version] if interpreter.cpython_abi and not is_for_another else []

@@ -151,7 +151,7 @@ def _doubt_about(repaired: Resolution, binding: Binding) -> str:
 
 def _is_the_interpreters(repaired: Resolution, binding: Binding) -> bool:
     """Say whether an installed package gets the library from the Python that imports it."""
-    machine = repaired.environment.machine
+    machine = repaired.surroundings.machine
     if not (machine and binding.system_file):
         return False
     if binding.system_file.node not in machine.python_libraries:
@@ -177,7 +177,7 @@ def _search_by_sibling(repaired: Resolution, first: Node, arch: str) -> str:
             filename = paths.basename(dependency.name)
             namesakes = [
                 *repaired.tree.by_filename[filename],
-                *repaired.environment.lookup(filename),
+                *repaired.surroundings.lookup(filename),
             ]
             if reached := [each for each in namesakes if each.folder in folders]:
                 if not any(map(reached[0].is_same_as, nodes)):

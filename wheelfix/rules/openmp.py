@@ -67,7 +67,7 @@ def _own_runtimes(resolution: Resolution) -> dict[Node, Binary]:
 
 
 def _siblings_runtimes(resolution: Resolution) -> Iterator[Node]:
-    environment = resolution.environment
+    environment = resolution.surroundings
     for filename in sorted(filter(is_runtime, environment.filenames())):
         yield from environment.lookup(filename)
 

@@ -156,13 +156,13 @@ class _Router:
         )
         effect: Effect = Effect.MAY_FAIL
         # No import ever loads a sibling that is only libraries in the prefix.
-        if group[0].provider.scheme != "site" and self.resolution.environment.is_installed:
+        if group[0].provider.scheme != "site" and self.resolution.surroundings.is_installed:
             effect = effect_of_missing(each.dependency for each in group)
         return self._fault(Code.SIBLING_WITHOUT_ROUTE, effect, group, message)
 
     @property
     def _site_in_prefix(self) -> str:
-        return self.resolution.environment.site_in_prefix
+        return self.resolution.surroundings.site_in_prefix
 
     def _route_to(self, folder: str) -> str:
         start = self.node.folder

@@ -146,7 +146,7 @@ def _faults_of_the_installation(contents: Contents, resolution: Resolution | Non
     package = contents.package
     if not isinstance(package, Installed):
         return []
-    runs_here = bool(resolution and resolution.environment.machine)
+    runs_here = bool(resolution and resolution.surroundings.machine)
     misfits = compatibility.check(contents, package, package.interpreter, runs_here=runs_here)
     return [*record.check(contents, package), *misfits]
 

@@ -40,7 +40,7 @@ def verify_repair(written: Contents, plan: Plan) -> Plan:
     """
     resolution = None
     if before := plan.before:
-        resolution = resolve(written, before.environment, before.platform, before.options)
+        resolution = resolve(written, before.surroundings, before.platform, before.options)
     again = make_plan(written, resolution, plan.options)
 
     # A repair may break no file, however optional, so this goes by effects and not by severities.

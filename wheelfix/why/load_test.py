@@ -88,7 +88,7 @@ class ImportTest:
 
 def modules_to_import(answer: Answer) -> list[str]:
     """Return the installed modules that the question tells of, the outermost import first."""
-    environment, clues = answer.index, answer.clues
+    environment, clues = answer.environment, answer.clues
     names = [*reversed(clues.modules), *map(_module_in, clues.files[:1])]
     names += [_module_in(cause.chain[0]) for cause in answer.causes[:1] if not names]
     modules = [name for name in names if _is_installed(name, answer)]
@@ -114,7 +114,7 @@ def _is_installed(module: str, answer: Answer) -> bool:
     parts = module.split(".")
     if not all(map(str.isidentifier, parts)) or "__main__" in parts or parts[0] == "__pycache__":
         return False
-    interpreter = answer.index.interpreter
+    interpreter = answer.environment.interpreter
     suffixes = ("", ".py", *interpreter.extension_suffixes)
     for site in interpreter.sites:
         if any(os.path.exists(site.path / f"{parts[0]}{suffix}") for suffix in suffixes):
@@ -130,7 +130,7 @@ def run(answer: Answer, path: Sequence[StrPath]) -> tuple[ImportTest, str]:
             "--load-test found no installed module in the question",
             "Name the one that fails, as in: wheelfix why MODULE --load-test",
         )
-    ending, trace = _run_import(answer.index.interpreter.python, modules, path)
+    ending, trace = _run_import(answer.environment.interpreter.python, modules, path)
     status, output = ending.status, ending.output
     loaded = _loaded_by_glibc(trace) + [Copy(each) for each in _DYLD_LINE.findall(output)]
     frames = _NATIVE_FRAME.findall(output)
@@ -194,7 +194,7 @@ def _notable(loaded: Sequence[Copy], answer: Answer, output: str) -> list[Copy]:
     real_paths = {os.path.realpath(copy.path) for copy in loaded}
     unused = {}
     # The answer's own environment also has any build tree that the question names, so ask anew.
-    for library in Environment(answer.index.interpreter).libraries:
+    for library in Environment(answer.environment.interpreter).libraries:
         if os.path.realpath(library.location) not in real_paths:
             unused[library.location.name] = str(library.location)
     copies = []

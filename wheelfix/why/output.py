@@ -51,7 +51,7 @@ def as_text(
     elif answer.causes:
         yield from _fault(answer, terminal)
     if answer.other_site:
-        prefix = answer.index.interpreter.prefix
+        prefix = answer.environment.interpreter.prefix
         text = f"The message is from {answer.other_site}, but {prefix} was checked."
         yield from terminal.paragraph("note:", f"{text} Choose with --python.", "note")
     if next_step:
@@ -132,7 +132,7 @@ def _unexplained(answer: Answer, test: ImportTest | None, terminal: Terminal) ->
     yield terminal.paint(title, "warning" if is_about_an_error else "title")
 
     reports = [each.report for each in answer.results if each.report.outcome != "unreadable"]
-    prefix = answer.index.interpreter.prefix
+    prefix = answer.environment.interpreter.prefix
     text = f"The question points to no package with native code in {prefix}."
     if reports:
         releases = [_release(report.source, answer) for report in reports]

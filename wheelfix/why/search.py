@@ -27,7 +27,7 @@ _TRACEBACK = "Traceback (most recent call last)"
 class Answer:
     """What was found, and what was looked at."""
 
-    index: Environment
+    environment: Environment
     clues: Clues
     results: Sequence[Result]  # of the distributions that were checked
     versions: dict[str, str]  # of the same
@@ -89,7 +89,7 @@ def find_answer(question: str, python: StrPath | None, path: Sequence[StrPath] =
     names_own_site = any(Path(site).resolve() in own_sites for site in clues.sites)
     projects = [*results, *(cause.project for cause in causes)]
     return Answer(
-        index=environment,
+        environment=environment,
         clues=clues,
         results=list(results.values()),
         versions={project: environment.version_of(project) for project in projects},

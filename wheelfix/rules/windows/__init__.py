@@ -142,7 +142,7 @@ def check_runtimes(resolution: Resolution) -> Iterator[Fault]:
         return
     yield from python_dll.check(resolution)
     # On an installed package's machine, a runtime is either there or a missing library.
-    if not resolution.environment.is_installed:
+    if not resolution.surroundings.is_installed:
         yield from _redistributables(resolution)
 
 

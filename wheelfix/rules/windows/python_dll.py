@@ -80,7 +80,7 @@ def _has_choice(python: _Python, builds: list[set[str]]) -> bool:
 
 def _pythons_that_load(resolution: Resolution, load: Load) -> Iterator[_Python]:
     """Yield what a module's suffix names, or else the environment's Python, or else the tags'."""
-    machine = resolution.environment.machine
+    machine = resolution.surroundings.machine
     module = resolution.platform.parse_module(load.root.filename)
     if module and (dlls := _dlls_of_suffix(module)):
         yield _Python(f"the Python that imports a {module.abi} module", dlls)

@@ -60,7 +60,7 @@ def _not_required(project: str) -> Mapping[str, "SpecifierSet"]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Environment:
+class Surroundings:
     """The siblings that were seen, and for an installed distribution its machine."""
 
     nodes: Sequence[Node] = ()  # files outside the package that are named like a dependency
