@@ -36,8 +36,8 @@ def verdict(wheel: Path) -> str:
         return "unreadable"
     if result.report.exit_code:
         return "red"
-    for finding, fault in result.faults.items():
-        if finding.severity == "warning" and fault.effect is Effect.FAILS:
+    for fault in result.faults:
+        if fault.mitigation and fault.effect is Effect.FAILS:
             return "lowered"
     return "green"
 

@@ -1,4 +1,7 @@
-"""What a rule finds wrong, and the change that repairs it. A fault has no severity."""
+"""What a rule finds wrong, and the change that repairs it.
+
+Faults are what the whole program passes around. Only a report turns them into `Finding`s.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -28,6 +31,13 @@ class FileChange(NamedTuple):
     make_executable: bool = False
 
 
+class Mitigation(NamedTuple):
+    """Why a fault that would be an error is only a warning."""
+
+    reason: str  # a sentence, to follow the fault's message
+    assumption: str = ""  # with `{}` for the files, and empty where the reason is proof
+
+
 @dataclass(frozen=True)
 class Fault:
     """One thing that is wrong. With neither `edit` nor `file_change`, no repair is planned."""
@@ -50,9 +60,12 @@ class Fault:
 
     is_external: bool = False  # --bundle would hand it to the bundler
     blames_no_library: bool = False  # it lacks symbols that none of its libraries resembles
-    is_hidden: bool = False  # the package silently catches the failed import; `severity` sets it
     versions: tuple[str, ...] = ()  # the symbol versions that it lacks
     actions: tuple[Action, ...] = ()  # any one would cure it in an environment; the best is first
+
+    # Only `severity.rate` sets these.
+    mitigation: Mitigation | None = None
+    hidden_by: str = ""  # a sentence on the handler that silently catches the failed import
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "subjects", tuple(dict.fromkeys(self.subjects)))

@@ -1,4 +1,4 @@
-"""Loads share their visits to a library, but only where those go the same way."""
+"""Loads share their steps to a library, but only where those go the same way."""
 
 import json
 
@@ -15,7 +15,7 @@ def test_shared_graph_is_searched_once(tmp_path):
     _, wheel = growth.shared_graph(40, tmp_path)
     (result,) = session.run([wheel], Options(), write=False)
     assert [len(load.nodes) for load in result.loads] == [21] * 20
-    assert len({visit for load in result.loads for visit in load.visits}) == 40
+    assert len({step for load in result.loads for step in load.steps}) == 40
 
 
 @pytest.mark.parametrize("rpath_of_two", ["$ORIGIN/lib", "$ORIGIN/other:$ORIGIN/lib"])

@@ -214,6 +214,8 @@ LATE = "from .sub import _late"
         (f"class Early:\n    {LATE}\nfrom . import _first", False),
         (f"class Early:\n    def __init__(self):\n        {LATE}\nEarly()\n{PRELOAD}", False),
         (f"__import__('pkg.sub._LATE'.swapcase().lower())\n{PRELOAD}", False),
+        (f"from .early import *\nstart()\n{PRELOAD}", False),
+        (f"from os import getpid as start\nfrom .early import start\nstart()\n{PRELOAD}", False),
         (f"def never():\n    {PRELOAD}", False),
         (f"def load():\n    if os.getpid():\n        return\n    {PRELOAD}\nload()", False),
         (f"if os.environ.get('EAGER'):\n    {PRELOAD}", False),
@@ -225,6 +227,7 @@ def test_provider_that_is_loaded_first_as_python_has_it(build, tmp_path, source,
     files = {
         "pkg/__init__.py": f"import ctypes, os, sys\n{source}\n",
         "pkg/helper.py": "import pkg._first",
+        "pkg/early.py": f"def start():\n    {LATE}",
         "pkg/libcore.so": healthy("libcore.so"),
         **modules(),
     }

@@ -18,6 +18,7 @@ from wheelfix.report.model import Report, Result, remaining
 from wheelfix.report.output import NextStep
 from wheelfix.report.terminal import Progress
 from wheelfix.run import session
+from wheelfix.severity import finding_of
 from wheelfix.shell import as_glob, command_line
 
 _BUNDLER_OPTIONS = ("plat", "only_plat", "strip", "require_archs", "bundler_arg")
@@ -37,7 +38,11 @@ def run(command: str, flags: Flags) -> int:
     log = output.emit_step if flags["verbosity"] == "verbose" else None
     with closing(Progress(sys.stderr, log)) as progress:
         results = session.run(
-            flags["targets"], options, write=command == "repair", progress=progress
+            flags["targets"],
+            options,
+            write=command == "repair",
+            rates_fixable=flags["format"] != "text",
+            progress=progress,
         )
 
     reports = [result.report for result in results]
@@ -58,9 +63,10 @@ def _system_step(results: Sequence[Result]) -> NextStep | None:
     """Return one command for all the system packages that installed distributions lack."""
     actions: list[Action] = []
     for result in results:
-        for finding in remaining(result.report.findings, "checked"):
-            if finding in result.faults:
-                actions += result.faults[finding].actions
+        left = set(remaining(result.report.findings, "checked"))
+        for fault in result.faults:
+            if finding_of(fault) in left:
+                actions += fault.actions
     install = all_system_packages(actions)
     if install is None:
         return None

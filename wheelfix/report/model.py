@@ -1,9 +1,8 @@
 """The result for one package."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wheelfix.codes import Code
@@ -49,7 +48,7 @@ class Result(NamedTuple):
     loads: Sequence["Load"] = ()  # how each root resolves, where nothing was to be written
     repaired_loads: Sequence["Load"] = ()  # the same after a repair
     superseded: "Stamp | None" = None  # a wheel that was repaired in place, under a new name
-    faults: Mapping[Finding, "Fault"] = MappingProxyType({})  # what each finding was made from
+    faults: Sequence["Fault"] = ()  # what the findings were made from
 
 
 def is_advisory(finding: Finding) -> bool:

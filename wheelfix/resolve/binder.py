@@ -12,7 +12,7 @@ from wheelfix.resolve.surroundings import SystemFile, ThisMachine
 from wheelfix.resolve.tree import Node, Origin, Tree
 
 
-class Served(NamedTuple):
+class SystemAnswer(NamedTuple):
     """How the user's system has answered to a name."""
 
     state: State
@@ -20,7 +20,7 @@ class Served(NamedTuple):
 
 
 Rpaths = tuple[Rpath, ...]
-Answer = Node | Served
+Answer = Node | SystemAnswer
 
 
 class _Place(NamedTuple):
@@ -59,7 +59,7 @@ class Binder:
             return missing._replace(state=State.SYSTEM)
         key = paths.name_key(dependency.name)
         answer = self.answers.get(key)
-        if isinstance(answer, Served):
+        if isinstance(answer, SystemAnswer):
             return missing._replace(state=answer.state, system_file=answer.system_file)
         machine = self._machine
         if (
@@ -130,7 +130,7 @@ class Binder:
         self, missing: Binding, state: State, system_file: SystemFile | None = None
     ) -> Binding:
         if self._loader.remembers_system_libraries:
-            self.answers[paths.name_key(missing.dependency.name)] = Served(state, system_file)
+            self.answers[paths.name_key(missing.dependency.name)] = SystemAnswer(state, system_file)
         return missing._replace(state=state, system_file=system_file)
 
     def _falls_back(self, missing: Binding) -> bool:

@@ -72,8 +72,8 @@ class Binding(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Visit:
-    """The loader's turn at one binary. Loads in which it goes the same way share one object."""
+class LoadStep:
+    """The binding of one binary's dependencies. Loads in which that goes alike share one step."""
 
     node: Node
     binary: Binary
@@ -89,16 +89,16 @@ class Load:
     root: Node
     arch: str  # of the processor, which may be a variant of the binary's
     binary: Binary
-    visits: tuple[Visit, ...]
+    steps: tuple[LoadStep, ...]
     nodes: tuple[Node, ...]  # the files that it loads, in order, `root` first
 
     @property
     def bindings(self) -> Iterator[Binding]:
         """Every dependency of every binary, in the loader's order."""
-        for visit in self.visits:
-            yield from visit.bindings
+        for step in self.steps:
+            yield from step.bindings
 
     @cached_property
     def succeeds(self) -> bool:
         """Whether every library that it cannot do without is found."""
-        return all(visit.succeeds for visit in self.visits)
+        return all(step.succeeds for step in self.steps)

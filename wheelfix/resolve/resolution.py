@@ -13,7 +13,7 @@ from wheelfix.errors import MalformedBinaryError
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.platforms.base import ModuleName, Platform
-from wheelfix.resolve.graph import Binding, Load, Visit
+from wheelfix.resolve.graph import Binding, Load, LoadStep
 from wheelfix.resolve.search import Search
 from wheelfix.resolve.surroundings import Surroundings
 from wheelfix.resolve.tree import Node, Tree
@@ -48,19 +48,19 @@ class Resolution:
                 yield node, binary
 
     @cached_property
-    def visits(self) -> Sequence[Visit]:
+    def steps(self) -> Sequence[LoadStep]:
         """Each way in which any load settles a binary's dependencies, once."""
-        distinct: dict[Visit, None] = {}
+        distinct: dict[LoadStep, None] = {}
         for load in self.loads:
-            distinct.update(dict.fromkeys(load.visits))
+            distinct.update(dict.fromkeys(load.steps))
         return list(distinct)
 
     @cached_property
     def bindings(self) -> Mapping[tuple[Node, str], Mapping[str, Sequence[Binding]]]:
-        """By requester and architecture, then by need: its binding in each visit."""
+        """By requester and architecture, then by need: its binding in each step."""
         found: dict[tuple[Node, str], dict[str, list[Binding]]] = {}
-        for visit in self.visits:
-            for binding in visit.bindings:
+        for step in self.steps:
+            for binding in step.bindings:
                 dependencies = found.setdefault((binding.requester, binding.binary.arch), {})
                 dependencies.setdefault(binding.dependency.name, []).append(binding)
         return found

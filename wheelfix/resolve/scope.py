@@ -10,7 +10,7 @@ from wheelfix.platforms import runtimes
 from wheelfix.platforms.base import Platform
 from wheelfix.platforms.host import HostPlace
 from wheelfix.resolve import layouts
-from wheelfix.resolve.graph import Load, State, Visit
+from wheelfix.resolve.graph import Load, LoadStep, State
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.tree import Node, Origin
 
@@ -38,7 +38,7 @@ def library_in(resolution: Resolution, node: Node, arch: str) -> Library | None:
 class Scope:
     """The libraries of a load, followed on through the siblings' own dependencies."""
 
-    def __init__(self, resolution: Resolution, load: Load, *, near: Visit | None = None) -> None:
+    def __init__(self, resolution: Resolution, load: Load, *, near: LoadStep | None = None) -> None:
         """With `near`, only that binary and its direct providers, as any load with it has them."""
         self._resolution = resolution
         self._arch = load.arch

@@ -1,4 +1,4 @@
-"""Loading a top-level binary: the order in which a loader visits binaries."""
+"""Loading a top-level binary: the order in which a loader goes through its libraries."""
 
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
@@ -9,7 +9,7 @@ from wheelfix import paths
 from wheelfix.binary.model import Binary, Dependency, Kind
 from wheelfix.platforms.loader import Loader
 from wheelfix.resolve.binder import Answer, Binder, Rpaths
-from wheelfix.resolve.graph import Load, Rpath, Visit
+from wheelfix.resolve.graph import Load, LoadStep, Rpath
 from wheelfix.resolve.surroundings import ThisMachine
 from wheelfix.resolve.tree import Node, Origin, Tree
 
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
 
 class _Outcome(NamedTuple):
-    """A visit, and what it leaves to the rest of the load."""
+    """A step, and what it leaves to the rest of the load."""
 
-    visit: Visit
+    step: LoadStep
     answers: list[tuple[str, Answer]]  # the new ones
     next_up: list[tuple[Node, Rpaths]]  # each provider, with the rpaths that it inherits
 
 
 @dataclass
 class _History:
-    """How the visits to one binary went, by all that could make them differ."""
+    """How each step at one binary went, by all that could make them differ."""
 
     binary: Binary
     names: list[str]  # of its dependencies, as they are compared
@@ -115,18 +115,18 @@ class _Process:
         binary = root.binary(self._arch)
         assert binary is not None
         self._binder.remember(root, None)
-        visits = []
+        steps = []
         nodes = [root]
         awaited = set(as_far_as)
-        for visit in self._follow(root, inherited):
-            visits.append(visit)
-            nodes += visit.providers
-            awaited.discard(visit.node.path)
+        for step in self._follow(root, inherited):
+            steps.append(step)
+            nodes += step.providers
+            awaited.discard(step.node.path)
             if as_far_as and not awaited:
                 break
-        return Load(root, self._arch, binary, tuple(visits), tuple(dict.fromkeys(nodes)))
+        return Load(root, self._arch, binary, tuple(steps), tuple(dict.fromkeys(nodes)))
 
-    def _follow(self, first: Node, inherited: Rpaths) -> Iterator[Visit]:
+    def _follow(self, first: Node, inherited: Rpaths) -> Iterator[LoadStep]:
         answers = self._binder.answers
         queue = deque([(first, inherited)])
         visited = set()
@@ -139,12 +139,12 @@ class _Process:
             if history is None:
                 continue
 
-            # Entry points share most of their libraries, so a visit has often been made before.
+            # Loads share most of their libraries, so a step has often been taken before.
             known = tuple(map(answers.get, history.names))
             situation = known, inherited, self._program_folder, node is self._root
             outcome = history.outcomes.get(situation)
             if outcome is None:
-                outcome = history.outcomes[situation] = self._visit(node, history, inherited)
+                outcome = history.outcomes[situation] = self._step(node, history, inherited)
 
             for name, answer in outcome.answers:
                 answers.setdefault(name, answer)
@@ -152,7 +152,7 @@ class _Process:
                 queue.extendleft(reversed(outcome.next_up))
             else:
                 queue.extend(outcome.next_up)
-            yield outcome.visit
+            yield outcome.step
 
     def _history_of(self, node: Node) -> _History | None:
         """There is none for a file whose needs are not the package's concern."""
@@ -165,7 +165,7 @@ class _Process:
                 histories[key] = _History(binary, names)
         return histories[key]
 
-    def _visit(self, node: Node, history: _History, inherited: Rpaths) -> _Outcome:
+    def _step(self, node: Node, history: _History, inherited: Rpaths) -> _Outcome:
         binary = history.binary
         own = self._rpaths_of(node, binary)
         if self._search.loader.shares_rpaths(binary):
@@ -185,7 +185,7 @@ class _Process:
         providers = tuple(binding.provider for binding in bindings if binding.provider)
         succeeds = not any(binding.is_fatal for binding in bindings)
         return _Outcome(
-            Visit(node, binary, bindings, providers, succeeds),
+            LoadStep(node, binary, bindings, providers, succeeds),
             answers=list(binder.answers.items())[told:],
             next_up=[(provider, handed_down) for provider in providers],
         )

@@ -22,7 +22,7 @@ def check_flaws(resolution: Resolution) -> Iterator[Fault]:
         faults += platform.flaws(node.name, binary)
     for load in resolution.loads:
         if load.binary.kind is not Kind.EXECUTABLE:
-            files = [(visit.node.name, visit.binary) for visit in load.visits]
+            files = [(step.node.name, step.binary) for step in load.steps]
             faults += platform.flaws_when_opened(files)
 
     machine = resolution.surroundings.machine

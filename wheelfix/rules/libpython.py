@@ -7,7 +7,7 @@ from wheelfix.binary.model import Binary, Edit, Kind
 from wheelfix.codes import Code
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.faults import Effect, Fault
-from wheelfix.resolve.graph import Binding, Visit
+from wheelfix.resolve.graph import Binding, LoadStep
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.scope import library_in
 from wheelfix.resolve.tree import Node, Origin
@@ -50,13 +50,13 @@ def is_embedded(resolution: Resolution, node: Node) -> bool:
     loads = resolution.loads_of[node]
     if all(load.binary.kind is Kind.EXECUTABLE for load in loads):
         return True
-    visits: set[Visit] = set()
+    steps: set[LoadStep] = set()
     for load in loads:
         if load.binary.kind is not Kind.EXECUTABLE:
-            visits.update(load.visits)
+            steps.update(load.steps)
         elif not _links_to_python(resolution, load.binary):
             return True
-    return any(_may_start_python(resolution, visit) for visit in visits)
+    return any(_may_start_python(resolution, step) for step in steps)
 
 
 def _links_to_python(resolution: Resolution, program: Binary) -> bool:
@@ -64,10 +64,10 @@ def _links_to_python(resolution: Resolution, program: Binary) -> bool:
     return any(map(resolution.platform.is_libpython, filenames))
 
 
-def _may_start_python(resolution: Resolution, visit: Visit) -> bool:
-    if visit.node.origin is not Origin.PACKAGE:
+def _may_start_python(resolution: Resolution, step: LoadStep) -> bool:
+    if step.node.origin is not Origin.PACKAGE:
         return False
-    library = library_in(resolution, visit.node, visit.binary.arch)
+    library = library_in(resolution, step.node, step.binary.arch)
     if library is None:
         return True
     try:

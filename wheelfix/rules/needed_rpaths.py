@@ -60,10 +60,10 @@ def _may_be_meant(rpath: str) -> bool:
 def _by_owner_of_rpaths(repaired: Resolution, searches: Iterable[_Search]) -> dict[BinaryId, str]:
     """Map each binary whose rpaths take part in one of the searches to that search's reason."""
     loaded_by: defaultdict[BinaryId, list[BinaryId]] = defaultdict(list)
-    for visit in repaired.visits:
-        for provider in visit.providers:
-            if provider.origin is Origin.PACKAGE and (binary := provider.binary(visit.binary.arch)):
-                loaded_by[_id(provider, binary)].append(_id(visit.node, visit.binary))
+    for step in repaired.steps:
+        for provider in step.providers:
+            if provider.origin is Origin.PACKAGE and (binary := provider.binary(step.binary.arch)):
+                loaded_by[_id(provider, binary)].append(_id(step.node, step.binary))
 
     def shares_rpaths(key: BinaryId) -> bool:
         # As it is on disk, since a file that loses its last DT_RUNPATH starts to share.
@@ -95,8 +95,8 @@ def _for_dependencies(repaired: Resolution) -> Iterator[_Search]:
     """Yield a search for each dependency that the package cannot be sure to find."""
     loader = repaired.platform.loader
     external = []
-    for visit in repaired.visits:
-        for binding in visit.bindings:
+    for step in repaired.steps:
+        for binding in step.bindings:
             if loader.is_built_in(binding.dependency, binding.binary):
                 continue
             if binding.provider and binding.provider.origin is Origin.PACKAGE:

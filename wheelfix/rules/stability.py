@@ -63,7 +63,7 @@ def moves(before: Resolution, after: Resolution) -> Iterator[Move]:
         # A library that nothing reached before may still be opened directly.
         later = later_loads.get((path, arch))
         if later is None:
-            requesters = [visit.node.path for visit in load.visits]
+            requesters = [step.node.path for step in load.steps]
             later = after.search.load(after.tree.nodes[path], arch, as_far_as=requesters)
         now = {(each.requester.path, each.dependency.name): each for each in later.bindings}
         for old in load.bindings:

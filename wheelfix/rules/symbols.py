@@ -18,7 +18,7 @@ from wheelfix.findings import Assumption, listing
 from wheelfix.platforms.base import Platform
 from wheelfix.remedies import Remedy
 from wheelfix.resolve import layouts
-from wheelfix.resolve.graph import Load, State, Visit
+from wheelfix.resolve.graph import Load, LoadStep, State
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.scope import Library, Scope, SymbolLookup, library_in
 from wheelfix.resolve.tree import Node, Origin
@@ -33,7 +33,7 @@ _MAX_NAME = 200
 def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
     """The faults of each binary, from the first load in which any of its symbols is undefined."""
     lookup = SymbolLookup(resolution.platform)
-    is_settled: dict[Visit, bool] = {}
+    is_settled: dict[LoadStep, bool] = {}
     reported = set()
     unreadable = set()
     # Python binds every symbol at once, and a program only those that it comes to use.
@@ -41,11 +41,11 @@ def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
         if not load.succeeds:
             continue  # it never gets as far as its symbols
         in_doubt = set()
-        for visit in load.visits:
-            if visit not in is_settled:
-                is_settled[visit] = _is_settled_by_providers(resolution, load, visit, lookup)
-            if not is_settled[visit] and (visit.node, visit.binary.arch) not in reported:
-                in_doubt.add(visit.node)
+        for step in load.steps:
+            if step not in is_settled:
+                is_settled[step] = _is_settled_by_providers(resolution, load, step, lookup)
+            if not is_settled[step] and (step.node, step.binary.arch) not in reported:
+                in_doubt.add(step.node)
         if not in_doubt:
             continue
 
@@ -79,13 +79,13 @@ def _assumptions(
 
 
 def _is_settled_by_providers(
-    resolution: Resolution, load: Load, visit: Visit, lookup: SymbolLookup
+    resolution: Resolution, load: Load, step: LoadStep, lookup: SymbolLookup
 ) -> bool:
     """Whether a binary's own dependencies define all its imports, whatever else is loaded."""
-    library = library_in(resolution, visit.node, load.arch)
+    library = library_in(resolution, step.node, load.arch)
     if library is None:
         return True
-    scope = Scope(resolution, load, near=visit)
+    scope = Scope(resolution, load, near=step)
     with suppress(MalformedBinaryError):
         if not any(table.reexported or table.forwarders for table in scope.tables):
             return not lookup.undefined(library, scope, in_python=not _is_program(load))
@@ -193,7 +193,7 @@ def _why_not_link(resolution: Resolution, load: Load, definer: Library) -> str:
         is_everywhere = binding.state is State.SYSTEM and layouts.is_runtime(binding.filename)
         if not is_shipped and not is_everywhere and binding.filename not in needed_already:
             return f"{name} needs {binding.filename}, which users may not have"
-    files = [(visit.node.name, visit.binary) for visit in its_load.visits]
+    files = [(step.node.name, step.binary) for step in its_load.steps]
     flaws = [*platform.flaws_when_opened(files), *platform.flaws(*files[0])]
     if any(flaw.effect in (Effect.FAILS, Effect.MAY_FAIL) for flaw in flaws):
         return f"{name} may not load everywhere"

@@ -61,7 +61,7 @@ class _Entry:
         )
 
 
-class Known:
+class PackageBaseline:
     """What the baseline says of one package, which now has these `files`.
 
     It may have reports on several builds. Each is compared with the package on its own.
@@ -152,7 +152,7 @@ class Baseline:
                 "empties that file first, so leave --baseline out of that run.",
             ) from None
 
-    def about(self, package: Metadata, files: Collection[str]) -> Known | None:
+    def about(self, package: Metadata, files: Collection[str]) -> PackageBaseline | None:
         """What it has on the project: on this platform, or else on any. None if nothing."""
         same_project, same_platform = [], []
         for identity, entries in self._packages:
@@ -162,7 +162,7 @@ class Baseline:
                     same_platform.append(entries)
         if not same_project:
             return None
-        return Known(same_platform or same_project, files)
+        return PackageBaseline(same_platform or same_project, files)
 
 
 def _identity(source: str) -> Metadata:

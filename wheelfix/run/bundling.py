@@ -14,14 +14,15 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix import bundle, paths, severity
+from wheelfix import bundle, paths
 from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.blob import Blob, MemoryBlob
 from wheelfix.bundle import build_machine, guesses, output, programs
 from wheelfix.bundle.build_machine import Externals
 from wheelfix.bundle.bundlers import BUNDLERS, Bundler
 from wheelfix.errors import InputError, RepairError
-from wheelfix.findings import Finding, listing
+from wheelfix.faults import Effect, Fault
+from wheelfix.findings import listing
 from wheelfix.package.base import Package, WritablePackage
 from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
@@ -48,7 +49,7 @@ class Bundling:
         self._siblings = job.build_siblings
         self._wheel = wheel
         self._analyse = analyse
-        self._ignored: list[Finding] = []
+        self._ignored: list[Fault] = []
         self._cleanup = cleanup
         scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wheelfix-"))
         self._scratch = Path(scratch)
@@ -75,14 +76,14 @@ class Bundling:
             repaired = after_edits(plan.before, plan.binary_edits)
         externals = build_machine.find_externals(repaired, bundler, siblings_files)
         advice = functools.partial(self._advice, plan, externals)
-        findings = _with_copies_as_fixes(plan, externals.absent, advice)
-        findings += self._ignored
+        faults = _with_copies_as_fixes(plan, externals.absent, advice)
+        faults += self._ignored
         has_work = bool(externals.copies) or bundler.sets_tag
         has_work |= bool(self._job.options.bundler_arg)  # which may ask for a copy
-        return replace(plan, findings=findings, is_bundled=has_work), externals
+        return replace(plan, faults=faults, is_bundled=has_work), externals
 
     def run(self, first: Plan, externals: Externals) -> tuple[WritablePackage, Plan]:
-        """Return the bundled wheel and its plan, which also has the findings of the `first`."""
+        """Return the bundled wheel and its plan, which also has the faults of the `first`."""
         if not first.is_bundled:
             return self._wheel, first
         bundler = _bundler_for(first)
@@ -103,14 +104,14 @@ class Bundling:
         if not first.external and output.is_same(self._wheel, bundled):
             return self._wheel, replace(first, is_bundled=False)
 
-        findings = [finding for finding in first.findings if finding.fix]
-        renamed = output.loads_by_old_name(first.contents, second.contents, bundler, externals)
-        findings += map(severity.finding_of, [*copied, *renamed])
+        faults = [fault for fault in first.faults if fault.fix]
+        faults += copied
+        faults += output.loads_by_old_name(first.contents, second.contents, bundler, externals)
         # Whatever is still external is a library that the bundler did not copy.
         advice = functools.partial(self._advice, first, externals)
-        findings += _with_copies_as_fixes(second, second.contents.dependency_names, advice)
-        findings += self._ignored
-        return bundled, replace(second, findings=in_report_order(findings), is_bundled=True)
+        faults += _with_copies_as_fixes(second, second.contents.dependency_names, advice)
+        faults += self._ignored
+        return bundled, replace(second, faults=in_report_order(faults), is_bundled=True)
 
     def _advice(self, plan: Plan, externals: Externals, names: list[str]) -> str:
         """Say why these libraries are not copied, and what the user can do."""
@@ -128,7 +129,7 @@ class Bundling:
         return f"{advice} {self._siblings.install_tip(plan.contents)}".strip()
 
     def _exclude_ignored(self, plan: Plan) -> Plan:
-        """Treat a missing library whose findings are all under --ignore as if it were excluded.
+        """Treat a missing library whose faults are all under --ignore as if it were excluded.
 
         Otherwise the bundler would copy it. Return the new plan.
         """
@@ -136,12 +137,12 @@ class Bundling:
         ignored = []
         names: set[str] = set()
         wanted: set[str] = set()
-        for finding in plan.external:
-            if ignores.matching(finding, options.ignore):
-                ignored.append(finding)
-                names.update(finding.subjects)
+        for fault in plan.external:
+            if ignores.matching(fault, options.ignore):
+                ignored.append(replace(fault, is_external=False))
+                names.update(fault.subjects)
             else:
-                wanted.update(finding.subjects)
+                wanted.update(fault.subjects)
         names -= wanted
         if not names:
             return plan
@@ -164,8 +165,8 @@ class Bundling:
             files[move.old_name] = MemoryBlob(move.launcher)
         write_copy_with_programs(wheel, files, destination, self._job.workers)
         plan = self._analyse(self._job, self._open(destination))
-        moved = [severity.finding_of(move.fault) for move in moves]
-        return replace(plan, findings=in_report_order([*moved, *plan.findings]))
+        moved = [move.fault for move in moves]
+        return replace(plan, faults=in_report_order([*moved, *plan.faults]))
 
     def _run_bundler(
         self, plan: Plan, bundler: Bundler, externals: Externals
@@ -231,19 +232,19 @@ def _with_only(plan: Plan, edits: Mapping[BinaryId, Edit]) -> Plan:
 
 def _with_copies_as_fixes(
     plan: Plan, absent: Collection[str], advice: Callable[[list[str]], str]
-) -> list[Finding]:
-    """Return the findings with a copy as the fix for each external library that is not `absent`.
+) -> list[Fault]:
+    """Return the faults with a copy as the fix for each external library that is not `absent`.
 
     One that is absent blocks the repair, and gets the `advice` for its names.
     """
-    findings = []
-    external = set(plan.external)
-    for finding in plan.findings:
-        lacking = [name for name in finding.subjects if paths.name_key(name) in absent]
-        if finding not in external:
-            findings.append(finding)
+    faults = []
+    for fault in plan.faults:
+        lacking = [name for name in fault.subjects if paths.name_key(name) in absent]
+        if not fault.is_external:
+            faults.append(fault)
         elif lacking:
-            findings.append(severity.as_blocking(replace(finding, advice=advice(lacking))))
+            blocking = replace(fault, effect=Effect.BLOCKS_RUN, mitigation=None)
+            faults.append(replace(blocking, advice=advice(lacking)))
         else:
-            findings.append(replace(finding, fix=("copy it into the wheel",), advice=""))
-    return findings
+            faults.append(replace(fault, fix=("copy it into the wheel",), advice=""))
+    return faults

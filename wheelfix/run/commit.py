@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from wheelfix import severity
 from wheelfix.blob import Blob
-from wheelfix.findings import Finding
+from wheelfix.faults import Fault
 from wheelfix.package.base import Changes, WritablePackage
 from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
 from wheelfix.report.model import LoadTest, Outcome, Report
 from wheelfix.run.apply import apply
 from wheelfix.run.job import Job
-from wheelfix.run.plan import Plan, assumed_by_repairs
+from wheelfix.run.plan import Plan
 from wheelfix.run.verify import verify_files, verify_repair
 from wheelfix.workers import Workers
 
@@ -33,26 +31,23 @@ def carry_out(job: Job, package: WritablePackage, plan: Plan) -> Report:
         verified = verify_repair(written, plan)
         load_test, remarks = run_load_test(job, verified)
         if job.has_errors(plan, remarks):
-            return job.report("refused", plan, remarks=remarks, load_test=load_test)
+            return job.report("refused", plan.fully_rated(), remarks=remarks, load_test=load_test)
 
         job.reach("committing")
         output = rewritten.commit()
 
-    findings = [replace(finding, fixed=bool(finding.fix)) for finding in plan.findings]
-    # What was assumed about a fault is moot once that is fixed, but not what its repair assumed.
-    assumptions = [*verified.assumptions, *assumed_by_repairs(plan.faults.values())]
-    done = replace(plan, findings=findings, assumptions=assumptions)
     outcome: Outcome = "repaired" if plan.has_changes else "unchanged"
-    return job.report(outcome, done, remarks=remarks, output=output, load_test=load_test)
+    return job.report(
+        outcome, plan, remarks=remarks, load_test=load_test, output=output, verified=verified
+    )
 
 
-def run_load_test(job: Job, plan: Plan) -> tuple[LoadTest | None, Sequence[Finding]]:
-    """Run the load test, if the user asked for one, and return its outcome and its findings."""
+def run_load_test(job: Job, plan: Plan) -> tuple[LoadTest | None, Sequence[Fault]]:
+    """Run the load test, if the user asked for one, and return its outcome and its faults."""
     if job.load_tester is None:
         return None, []
     job.reach("load-testing")
-    outcome, faults = job.load_tester.run(plan.contents, plan.before)
-    return outcome, list(map(severity.finding_of, faults))
+    return job.load_tester.run(plan.contents, plan.before)
 
 
 def write_repaired_copy(plan: Plan, destination: Path, workers: Workers) -> Contents:

@@ -279,7 +279,7 @@ class Comparison:
     def _usage(self) -> "Usage":
         from wheelfix.severity.usage import Usage  # few repairs come here
 
-        failing = {visit.node.path for visit in self._before.visits if not visit.succeeds}
+        failing = {step.node.path for step in self._before.steps if not step.succeeds}
         return Usage(failing, (), self._before, self._after)
 
 
@@ -312,7 +312,7 @@ def _files(*loads: Load) -> set[str]:
 
 def _shape(load: Load) -> list[tuple[str, tuple[Dependency, ...]]]:
     """Return all of a load that an edit can change, and that decides whether it works."""
-    dependencies = {visit.node: visit.binary.dependencies for visit in load.visits}
+    dependencies = {step.node: step.binary.dependencies for step in load.steps}
     return [(node.path, dependencies.get(node, ())) for node in load.nodes]
 
 

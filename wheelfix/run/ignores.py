@@ -13,7 +13,7 @@ from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules import libraries
-from wheelfix.run.baseline import Baseline, Known
+from wheelfix.run.baseline import Baseline, PackageBaseline
 
 
 def matching(finding: Finding | Fault, requests: Iterable[str]) -> list[str]:
@@ -36,7 +36,7 @@ def _check_request(request: str) -> None:
         raise UsageError(f"--ignore {request} has no glob after its colon")
 
 
-class Gate:
+class IgnoreList:
     """Decides which findings fail one run. Making one raises `UsageError` for a bad option."""
 
     def __init__(self, options: Options) -> None:
@@ -47,7 +47,7 @@ class Gate:
         self._used_ignores: set[str] = set()
         self._dependency_names: set[str] = set()
 
-    def judge(self, contents: Contents, findings: Iterable[Finding]) -> list[Finding]:
+    def mark_accepted(self, contents: Contents, findings: Iterable[Finding]) -> list[Finding]:
         """Return the same findings, with those that are accepted marked as such."""
         known = self._known(contents)
         findings = list(findings)
@@ -86,7 +86,7 @@ class Gate:
             if not any(paths.matches_any(name, [glob]) for name in self._dependency_names):
                 yield _unused(f"--exclude {glob} matches no dependency in this run.", glob)
 
-    def _known(self, contents: Contents) -> Known | None:
+    def _known(self, contents: Contents) -> PackageBaseline | None:
         if self._baseline is None:
             return None
         return self._baseline.about(contents.metadata, contents.by_name)

@@ -1,18 +1,20 @@
 """What the pipeline is given for one package, and how it reports back."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.environment.siblings import Sibling
-from wheelfix.findings import Finding
+from wheelfix.faults import Fault
+from wheelfix.findings import Assumption
 from wheelfix.options import Options
 from wheelfix.report.model import LoadTest, Outcome, Report, remaining
 from wheelfix.report.terminal import Progress
 from wheelfix.rules import fragile
-from wheelfix.run.ignores import Gate
+from wheelfix.run.ignores import IgnoreList
 from wheelfix.run.plan import Plan
+from wheelfix.severity import finding_of
 from wheelfix.workers import Workers, check_stop
 
 if TYPE_CHECKING:
@@ -30,10 +32,11 @@ class Job:
     write: bool  # repair it, and do not only check it
     is_audit: bool  # the user did not name it, but asked about all that is installed
     is_about_import: bool  # the question is only whether it can be imported
+    rates_fixable: bool  # the report gives the severity even of the faults that a repair fixes
     siblings: Sequence[Sibling]  # those of --with, and the run's other wheels
     environment: "Environment | None"  # where the package is installed, and None for a wheel
     build_siblings: "BuildSiblings | None"  # only with --bundle
-    gate: Gate
+    ignore_list: IgnoreList
     workers: Workers
     load_tester: "LoadTester | None"
     progress: Progress
@@ -45,11 +48,11 @@ class Job:
 
     def leaves_errors(self, plan: Plan) -> bool:
         """Say whether the repair would leave an error that the user has not accepted."""
-        return self.has_errors(plan, [each for each in plan.findings if not each.fix])
+        return self.has_errors(plan, [each for each in plan.faults if not each.fix])
 
-    def has_errors(self, plan: Plan, findings: Iterable[Finding]) -> bool:
-        """Say whether any of these findings is an error that the user has not accepted."""
-        judged = self.gate.judge(plan.contents, findings)
+    def has_errors(self, plan: Plan, faults: Iterable[Fault]) -> bool:
+        """Say whether any of these faults is an error that the user has not accepted."""
+        judged = self.ignore_list.mark_accepted(plan.contents, map(finding_of, faults))
         return any(each.severity == "error" and not each.accepted for each in judged)
 
     def report(
@@ -57,23 +60,39 @@ class Job:
         outcome: Outcome,
         plan: Plan,
         *,
-        remarks: Iterable[Finding] = (),
-        output: Path | None = None,
+        remarks: Iterable[Fault] = (),
         load_test: LoadTest | None = None,
+        output: Path | None = None,
+        verified: Plan | None = None,
     ) -> Report:
-        """Make the job's report, with the exit status that its findings call for."""
-        findings = tuple(self.gate.judge(plan.contents, [*plan.findings, *remarks]))
+        """Make the job's report, with the exit status that its findings call for.
+
+        Once a plan has been carried out, `output` is the result and `verified` describes that.
+        """
+        findings = [finding_of(fault) for fault in [*plan.faults, *remarks]]
+        if verified:
+            findings = [replace(each, fixed=bool(each.fix)) for each in findings]
+        findings = self.ignore_list.mark_accepted(plan.contents, findings)
+
+        # What was assumed about a fault is moot once that is fixed, but not what its repair did.
+        assumptions = (verified or plan).assumptions
+        for fault in plan.faults if verified else ():
+            if fault.assumption:
+                assumptions.append(
+                    Assumption(kind="stack", file=fault.file, message=fault.assumption)
+                )
+
         left = remaining(findings, outcome)
         has_failed = any(self.options.strict or each.severity == "error" for each in left)
         unjudged = tuple(fragile.unseen_libraries(plan.after)) if plan.after else ()
         return Report(
             source=self.target,
             outcome=outcome,
-            findings=findings,
+            findings=tuple(findings),
             output=output,
             load_test=load_test,
             exit_code=int(has_failed),
             unjudged=unjudged,
-            gone=tuple(self.gate.gone(plan.contents, findings)),
-            assumptions=tuple(plan.assumptions),
+            gone=tuple(self.ignore_list.gone(plan.contents, findings)),
+            assumptions=tuple(assumptions),
         )

@@ -14,7 +14,7 @@ from wheelfix.codes import Code
 from wheelfix.environment import surroundings
 from wheelfix.errors import InputError, RepairError, VerificationError
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import Assumption, Finding
+from wheelfix.findings import Assumption
 from wheelfix.package.base import Package, WritablePackage
 from wheelfix.package.repack import WritableWheel
 from wheelfix.package.wheel import Wheel
@@ -161,10 +161,16 @@ def _analyse(job: Job, package: Package) -> Plan:
         else:
             around = surroundings.among(job.siblings, contents)
         resolution = resolve(contents, around, platform, job.options)
-        job.gate.note_dependencies(resolution)
+        job.ignore_list.note_dependencies(resolution)
 
     job.reach("planning")
-    return make_plan(contents, resolution, job.options, is_about_import=job.is_about_import)
+    return make_plan(
+        contents,
+        resolution,
+        job.options,
+        is_about_import=job.is_about_import,
+        rates_fixable=job.rates_fixable,
+    )
 
 
 def _check_unlisted(job: Job, package: Package) -> Result:
@@ -185,7 +191,7 @@ def _report_if_stopping(job: Job, plan: Plan) -> Report | None:
     """Return the report for a refusal or a dry run, or None if the repair is to go ahead."""
     # A wheel is all or nothing. What is already installed is better off with every fix.
     if job.leaves_errors(plan) and not job.options.installed:
-        return job.report("refused", plan)
+        return job.report("refused", plan.fully_rated())
     if job.options.dry_run and plan.has_changes:
         return job.report("planned", plan)
     if job.options.dry_run:
@@ -209,8 +215,8 @@ def _report_as_skipped(job: Job, reason: str) -> Report:
     )
 
 
-def _failure(error: RepairError | OSError) -> Finding:
-    """Turn the error that ended a repair into a finding."""
+def _failure(error: RepairError | OSError) -> Fault:
+    """Turn the error that ended a repair into a fault."""
     if isinstance(error, OSError):
         message = f"The result could not be written: {error.strerror or error}."
         advice = "Check the free space and the permissions."
@@ -221,4 +227,4 @@ def _failure(error: RepairError | OSError) -> Finding:
         advice = "Please report this, with the wheel."
     else:
         message, advice = f"The repair failed: {error}.", error.tip
-    return severity.finding_of(Fault(Code.REPAIR_FAILED, Effect.BLOCKS_RUN, "", message, advice))
+    return Fault(Code.REPAIR_FAILED, Effect.BLOCKS_RUN, "", message, advice)

@@ -1,4 +1,4 @@
-"""The plan step: every finding about a package, and every change that a repair would make."""
+"""The plan step: every fault of a package, and every change that a repair would make."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from wheelfix import paths, severity
 from wheelfix.binary.model import BinaryId, Edit, Kind
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import Assumption, Finding
+from wheelfix.findings import Assumption
 from wheelfix.options import Options
 from wheelfix.package.base import Package
 from wheelfix.package.bytecode import bytecode_owner
@@ -26,9 +26,8 @@ class Plan:
     options: Options
     before: Resolution | None  # None where there is no model of the package's loader
     after: Resolution | None  # with the binary edits made
-    findings: Sequence[Finding]
-    faults: Mapping[Finding, Fault]  # what the findings were made from
-    assumptions: Sequence[Assumption]
+    faults: Sequence[Fault]  # in the order of a report
+    assumed_by_rules: Sequence[Assumption]
 
     binary_edits: Mapping[BinaryId, Edit]
     source_edits: Mapping[str, bytes]  # the new content
@@ -38,9 +37,15 @@ class Plan:
     is_bundled: bool = False  # a bundler changes the wheel too
 
     @property
-    def external(self) -> list[Finding]:
-        """The findings that only a bundler can settle."""
-        return [finding for finding, fault in self.faults.items() if fault.is_external]
+    def assumptions(self) -> list[Assumption]:
+        """All that the faults, and the lack of others, rest on."""
+        assumed = [*severity.assumptions(self.faults), *files.assumptions(self.faults)]
+        return list(dict.fromkeys([*self.assumed_by_rules, *assumed]))
+
+    @property
+    def external(self) -> list[Fault]:
+        """The faults that only a bundler can settle."""
+        return [fault for fault in self.faults if fault.is_external]
 
     @property
     def has_native_code(self) -> bool:
@@ -55,6 +60,10 @@ class Plan:
         changes = [self.binary_edits, self.source_edits, self.new_files, self.new_executables]
         return any(changes) or self.is_bundled
 
+    def fully_rated(self) -> "Plan":
+        """Return the plan with a severity for each fault that has a fix, too."""
+        return replace(self, faults=severity.rate(self.faults, self.before, self.after))
+
 
 def make_plan(
     contents: Contents,
@@ -62,8 +71,9 @@ def make_plan(
     options: Options,
     *,
     is_about_import: bool = False,
+    rates_fixable: bool = True,
 ) -> Plan:
-    """Run every rule, and gather the changes that can be made."""
+    """Run every rule, and gather the changes that can be made. `Job` explains the parameters."""
     package = contents.package
     binary_edits: Mapping[BinaryId, Edit] = {}
     assumptions: list[Assumption] = []
@@ -101,17 +111,14 @@ def make_plan(
         removals.update(package.record_signatures())
         faults += map(_voided_signature, package.record_signatures())
 
-    rated = severity.rate(faults, resolution, repaired)
-    assumptions += rated.assumptions
-    assumptions += files.assumptions(faults)
+    faults = severity.rate(faults, resolution, repaired, only_unfixable=not rates_fixable)
     return Plan(
         contents=contents,
         options=options,
         before=resolution,
         after=repaired,
-        findings=in_report_order(rated.findings),
-        faults=rated.findings,
-        assumptions=list(dict.fromkeys(assumptions)),
+        faults=in_report_order(faults),
+        assumed_by_rules=assumptions,
         binary_edits=binary_edits,
         source_edits=source_edits,
         new_files=new_files,
@@ -127,15 +134,10 @@ def _can_stop_a_library(fault: Fault, contents: Contents) -> bool:
     return fault.effect in (Effect.FAILS, Effect.MAY_FAIL) and not is_a_program
 
 
-def assumed_by_repairs(faults: Iterable[Fault]) -> list[Assumption]:
-    """What has to be true for the repairs of these faults to do no harm."""
-    assumed = (fault for fault in faults if fault.assumption)
-    return [Assumption(kind="stack", file=each.file, message=each.assumption) for each in assumed]
-
-
-def in_report_order(findings: Iterable[Finding]) -> list[Finding]:
-    """By file, and each only once: the slices of a fat file usually have the same to say."""
-    return sorted(dict.fromkeys(findings), key=lambda finding: finding.file)
+def in_report_order(faults: Iterable[Fault]) -> list[Fault]:
+    """Sort faults by file, without those that read the same, as a fat file's slices often do."""
+    distinct = {severity.finding_of(fault): fault for fault in faults}
+    return sorted(distinct.values(), key=lambda fault: fault.file)
 
 
 def _faults_of_the_installation(contents: Contents, resolution: Resolution | None) -> list[Fault]:

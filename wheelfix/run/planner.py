@@ -25,7 +25,7 @@ _DID_NOT_HELP = "A new rpath would not help: the loader stops at another file of
 _Subject = tuple[BinaryId, Code, tuple[str, ...]]
 
 
-class Settled(NamedTuple):
+class PlannedEdits(NamedTuple):
     """Where planning came to rest."""
 
     edits: dict[BinaryId, Edit]
@@ -59,15 +59,15 @@ class Planner:
         self._tried: set[tuple[BinaryId, Edit | None]] = set()
         self._assumptions: list[Assumption] = []  # of the latest round
 
-    def run(self) -> Settled:
+    def run(self) -> PlannedEdits:
         """Plan every edit that repairs a fault and does no harm."""
         while True:  # each attempt that fails postpones or rules out at least one more edit
             self._waiting = self._postponed - self._ruled_out.keys()
             self._edits, self._accepted, self._repairs, self._tried = {}, [], [], set()
-            if settled := self._attempt():
-                return settled
+            if planned := self._attempt():
+                return planned
 
-    def _attempt(self) -> Settled | None:
+    def _attempt(self) -> PlannedEdits | None:
         """Plan to the fixed point. Return None if an edit had to be ruled out."""
         # The user's own routes come first, so that they can settle what the rules would guess.
         unmet_requests = self._take(rpaths.requested(self._original))
@@ -94,7 +94,7 @@ class Planner:
         if self._rule_out_removals(current, left) or self._rule_out_harm(current, left):
             return None
         faults = [*self._accepted, *unmet_requests, *left, *self._conflicts()]
-        return Settled(self._useful_edits(), faults, current, self._assumptions)
+        return PlannedEdits(self._useful_edits(), faults, current, self._assumptions)
 
     def _rule_out_removals(self, current: Resolution, left: Sequence[Fault]) -> bool:
         """Note each binary that has to keep its rpaths, and say whether there was a new one."""

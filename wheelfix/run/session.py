@@ -22,7 +22,7 @@ from wheelfix.platforms import rpaths
 from wheelfix.report.model import Result
 from wheelfix.report.terminal import Progress
 from wheelfix.run import pipeline
-from wheelfix.run.ignores import Gate
+from wheelfix.run.ignores import IgnoreList
 from wheelfix.run.job import Job
 from wheelfix.workers import Pool, Workers
 
@@ -36,49 +36,64 @@ _REFRESH_SECONDS = 0.1
 
 
 def run(
-    arguments: Iterable[StrPath], options: Options, *, write: bool, progress: Progress | None = None
+    arguments: Iterable[StrPath],
+    options: Options,
+    *,
+    write: bool,
+    rates_fixable: bool = True,
+    progress: Progress | None = None,
 ) -> list[Result]:
     """Check or repair each target, and return the results in the same order.
 
+    A caller that shows no severity for a fixed finding saves time by turning off `rates_fixable`.
     Whatever would stop the run half way raises `UsageError` before any package is touched.
     """
     _check_options(options)
     if not write:
         options = replace(options, bundle=False)
     given = _find_siblings(options)
+    names = list(dict.fromkeys(os.fspath(argument) for argument in arguments))
+
+    environment = None
     if options.installed:
-        return _run_installed(arguments, options, given, write=write, progress=progress)
+        environment, targets = _find_distributions(names, options, write=write)
+        siblings = [read_sibling(path) for path in given]
+    else:
+        wheels = _find_wheels(names)
+        if not wheels:
+            tip = "For an installed package, pass --installed NAME."
+            raise UsageError("no wheel was given", tip)
+        if write and options.wheel_dir is not None:
+            _check_distinct_names(wheels)
+        targets = list(map(str, wheels))
+        siblings = siblings_of_wheels(wheels, given)
 
-    wheels = _find_wheels(arguments)
-    if not wheels:
-        raise UsageError("no wheel was given", "For an installed package, pass --installed NAME.")
-    if write and options.wheel_dir is not None:
-        _check_distinct_names(wheels)
-    targets = list(map(str, wheels))
-    siblings = siblings_of_wheels(wheels, given)
-    return run_jobs(targets, options, siblings=siblings, write=write, progress=progress)
+    # A baseline is compared by severity, and the other runs show faults that are not fixed yet.
+    needs_every_severity = options.baseline or options.dry_run or options.bundle or not write
+    return run_jobs(
+        targets,
+        options,
+        write=write,
+        environment=environment,
+        siblings=siblings,
+        is_audit=not names,
+        rates_fixable=rates_fixable or bool(needs_every_severity),
+        progress=progress,
+    )
 
 
-def _run_installed(
-    arguments: Iterable[StrPath],
-    options: Options,
-    given: Sequence[Path],
-    *,
-    write: bool,
-    progress: Progress | None,
-) -> list[Result]:
-    """Check or repair the named distributions. With no name, check all that is installed."""
+def _find_distributions(
+    names: Sequence[str], options: Options, *, write: bool
+) -> "tuple[Environment, list[str]]":
+    """Return the environment and the targets in it. With no name, that is all it has."""
     from wheelfix.environment.installed import Environment
     from wheelfix.package.interpreter import inspect
 
-    names = list(dict.fromkeys(os.fspath(argument) for argument in arguments))
     if write and not names:
         raise UsageError(
             "name the distributions to repair", "check --installed lists the broken ones."
         )
     environment = Environment(inspect(options.python, options.path))
-    siblings = [read_sibling(path) for path in given]
-
     targets = list(names) or environment.audited()
     if options.path and not targets:
         raise UsageError(
@@ -91,15 +106,7 @@ def _run_installed(
             raise UsageError(f"{name} is in {found.site}, and not in a folder of --path")
         if not write:
             targets += environment.hiding(name)
-    return run_jobs(
-        targets,
-        options,
-        environment=environment,
-        siblings=siblings,
-        write=write,
-        is_audit=not names,
-        progress=progress,
-    )
+    return environment, targets
 
 
 def run_jobs(
@@ -111,11 +118,12 @@ def run_jobs(
     siblings: Sequence[Sibling] = (),
     is_audit: bool = False,
     is_about_import: bool = False,
+    rates_fixable: bool = True,
     progress: Progress | None = None,
 ) -> list[Result]:
     """Send each target through the pipeline, several at once. `Job` explains the parameters."""
     progress = progress or Progress()
-    gate = Gate(options)
+    ignore_list = IgnoreList(options)
     load_tester = _load_tester(options, environment, siblings)
     if environment is not None:
         _ = environment.site_siblings  # listed before any job can change them
@@ -141,10 +149,11 @@ def run_jobs(
                 write=write,
                 is_audit=is_audit,
                 is_about_import=is_about_import,
+                rates_fixable=rates_fixable,
                 siblings=siblings,
                 environment=environment,
                 build_siblings=BuildSiblings(siblings, build_sites) if options.bundle else None,
-                gate=gate,
+                ignore_list=ignore_list,
                 workers=workers,
                 load_tester=load_tester,
                 progress=progress,
@@ -166,7 +175,7 @@ def run_jobs(
     # The last report carries the notes that are about the whole run.
     if results and all(result.report.outcome != "unreadable" for result in results):
         last = results[-1]
-        findings = (*last.report.findings, *gate.unused_options())
+        findings = (*last.report.findings, *ignore_list.unused_options())
         results[-1] = last._replace(report=replace(last.report, findings=findings))
     return results
 

@@ -44,12 +44,12 @@ def verify_repair(written: Contents, plan: Plan) -> Plan:
     again = make_plan(written, resolution, plan.options)
 
     # A repair may break no file, however optional, so this goes by effects and not by severities.
-    known = {(fault.code, fault.file) for fault in plan.faults.values() if _stays_broken(fault)}
-    for fault in again.faults.values():
+    known = {(fault.code, fault.file) for fault in plan.faults if _stays_broken(fault)}
+    for fault in again.faults:
         if fault.fix or (_stays_broken(fault) and (fault.code, fault.file) not in known):
             raise VerificationError(f"{fault.file}: {fault.message}")
     if before and resolution:
-        for harm in Comparison(before, resolution, again.faults.values()).harms():
+        for harm in Comparison(before, resolution, again.faults).harms():
             raise VerificationError(harm.reason)
     return again
 

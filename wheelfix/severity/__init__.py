@@ -5,12 +5,12 @@ evidence falls short of proof, the lowered finding comes with an assumption.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from wheelfix.codes import Code
-from wheelfix.faults import Effect, Fault
+from wheelfix.faults import Effect, Fault, Mitigation
 from wheelfix.findings import Assumption, Finding, Severity, listing
 
 if TYPE_CHECKING:
@@ -26,20 +26,19 @@ _IF_REACHED: dict[Effect, Severity] = {
 _OBSTACLES = (Code.NO_HEADER_ROOM, Code.ROUTE_CONFLICT)
 
 
-class Rated(NamedTuple):
-    """The findings of a package, each with its fault, and what was assumed in lowering any."""
-
-    findings: dict[Finding, Fault]
-    assumptions: list[Assumption]
+def severity_of(fault: Fault) -> Severity:
+    """Return how much a fault matters. One that has not been rated is taken to reach users."""
+    return "warning" if fault.mitigation else _IF_REACHED[fault.effect]
 
 
 def finding_of(fault: Fault) -> Finding:
-    """The finding for a fault that users are taken to reach."""
+    """Return a fault as reports and the public API show it."""
+    sentences = [fault.message, fault.mitigation and fault.mitigation.reason, fault.hidden_by]
     return Finding(
         code=str(fault.code),
-        severity=_IF_REACHED[fault.effect],
+        severity=severity_of(fault),
         file=fault.file,
-        message=fault.message,
+        message=" ".join(filter(None, sentences)),
         subjects=tuple(fault.subjects),
         fix=fault.fix,
         advice=fault.advice,
@@ -47,53 +46,52 @@ def finding_of(fault: Fault) -> Finding:
     )
 
 
-def as_blocking(finding: Finding) -> Finding:
-    """The finding of a fault that turns out to stop the run, whoever reaches its file."""
-    return replace(finding, severity=_IF_REACHED[Effect.BLOCKS_RUN])
+def rate(
+    faults: Sequence[Fault],
+    before: "Resolution | None",
+    after: "Resolution | None",
+    *,
+    only_unfixable: bool = False,
+) -> list[Fault]:
+    """Return the same faults, each with what the package's Python shows of how much it matters.
 
+    `before` and `after` are how the package resolves now, and after a repair. Reading its Python is
+    slow, so a repair that will not show the severity of what it fixes asks for `only_unfixable`.
+    """
+    rated = {fault: fault for fault in faults}
+    failures = [fault for fault in rated if before and _is_about_loading(fault, before)]
+    wanted = [fault for fault in failures if not (only_unfixable and fault.fix)]
+    if before and after and wanted:
+        from wheelfix.severity.mitigations import Mitigations  # a healthy package needs none
 
-def rate(faults: Sequence[Fault], before: "Resolution | None", after: "Resolution | None") -> Rated:
-    """The findings for a package's faults, given how it resolves before and after a repair."""
-    findings = {fault: finding_of(fault) for fault in faults}
-    assumed: defaultdict[str, list[str]] = defaultdict(list)
-    hidden: dict[Fault, Fault] = {}
-
-    failures = [fault for fault in findings if before and _is_about_loading(fault, before)]
-    if before and after and failures:
-        from wheelfix.severity.excuses import Excuses  # a healthy package never comes here
-
-        excuses = Excuses(failures, before, after)
-        for fault in failures:
-            finding, remarks = findings[fault], []
-            if fault.effect is Effect.FAILS and (excuse := excuses.for_fault(fault)):
-                finding = replace(finding, severity="warning")
-                remarks.append(excuse.reason)
-                if excuse.assumption:
-                    assumed[excuse.assumption].append(fault.file)
-            if remark := excuses.where_hidden(fault):
-                remarks.append(remark)
-                hidden[fault] = replace(fault, is_hidden=True)
-            findings[fault] = replace(finding, message=" ".join([fault.message, *remarks]))
+        mitigations = Mitigations(failures, before, after)
+        for fault in wanted:
+            mitigation = mitigations.for_fault(fault) if fault.effect is Effect.FAILS else None
+            hidden_by = mitigations.where_hidden(fault)
+            rated[fault] = replace(fault, mitigation=mitigation, hidden_by=hidden_by)
 
     # An obstacle matters only as much as the faults whose repair it blocks.
-    blocked = [each for each in findings if each.code not in _OBSTACLES and not each.fix]
-    stuck = {fault.file for fault in blocked if findings[fault].severity == "error"}
-    for fault in findings:
+    blocked = [each for each in rated.values() if each.code not in _OBSTACLES and not each.fix]
+    stuck = {fault.file for fault in blocked if severity_of(fault) == "error"}
+    for fault in rated:
         if fault.code in _OBSTACLES and not fault.fix and fault.file not in stuck:
-            findings[fault] = replace(findings[fault], severity="warning")
+            rated[fault] = replace(fault, mitigation=Mitigation(""))
+    return list(rated.values())
 
-    assumptions = [_assumption(template, files) for template, files in assumed.items()]
-    rated = {finding: hidden.get(fault, fault) for fault, finding in findings.items()}
-    return Rated(rated, assumptions)
+
+def assumptions(faults: Iterable[Fault]) -> Iterator[Assumption]:
+    """Yield what was assumed in lowering any of these faults to a warning."""
+    by_template: defaultdict[str, set[str]] = defaultdict(set)
+    for fault in faults:
+        if fault.mitigation and fault.mitigation.assumption:
+            by_template[fault.mitigation.assumption].add(fault.file)
+    for template, files in by_template.items():
+        subjects = tuple(sorted(files))
+        message = template.format(listing(subjects, most=3))
+        yield Assumption(kind="usage", file="", message=message, subjects=subjects)
 
 
 def _is_about_loading(fault: Fault, resolution: "Resolution") -> bool:
     contents = resolution.contents
     is_binary = fault.file in contents.binaries or fault.file in contents.malformed
     return is_binary and fault.effect in (Effect.FAILS, Effect.MAY_FAIL)
-
-
-def _assumption(template: str, files: Sequence[str]) -> Assumption:
-    files = sorted(set(files))
-    message = template.format(listing(files, most=3))
-    return Assumption(kind="usage", file="", message=message, subjects=tuple(files))

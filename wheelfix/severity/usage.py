@@ -210,8 +210,8 @@ class Usage:
 
 def _links(resolution: Resolution) -> Iterator[tuple[str, str]]:
     tree = resolution.tree
-    for visit in resolution.visits:
-        for binding in visit.bindings:
+    for step in resolution.steps:
+        for binding in step.bindings:
             if binding.provider:
                 yield binding.requester.path, binding.provider.path
             elif binding.state is State.MISSING:

@@ -1,6 +1,7 @@
 """One parsed file, indexed by the names that it uses."""
 
 import ast
+import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -143,7 +144,8 @@ class Module:
         if isinstance(node, ast.Attribute):
             owner = self.dotted_name(node.value)
             return owner and f"{owner}.{node.attr}"
-        for binding in self.bindings(node)[:1] if isinstance(node, ast.Name) else ():
+        if bindings := self.bindings(node) if isinstance(node, ast.Name) else []:
+            binding = bindings[max(bisect.bisect(bindings, start_of(node), key=start_of) - 1, 0)]
             match binding, self.parents[binding]:
                 case ast.alias(name=name, asname=alias), ast.Import():
                     return name if alias else name.partition(".")[0]

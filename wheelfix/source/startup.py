@@ -123,12 +123,21 @@ class Startups:
             name = dotted.rpartition(".")[2] or last_name(callee)
             if dotted:
                 files = list(self._files.files_run_by(dotted))[-1:]
+            elif name in module.functions or name in module.classes:
+                files = [module.path]
             else:
-                files = [module.path] if name in module.functions or name in module.classes else []
+                files = self._star_imports(reader) if isinstance(callee, ast.Name) else []
             for file in files:
                 if file.endswith((".py", ".pth")) and reader.flow.runs(call) is not False:
                     is_direct = callee is call.func and bool(dotted or isinstance(callee, ast.Name))
                     yield _Call(file, name, is_direct and reader.always_runs(call))
+
+    def _star_imports(self, reader: Reader) -> list[str]:
+        """List the package's files from which one of them imports every name."""
+        module = reader.module
+        statements = (module.parents[alias] for alias in module.references.get("*", ()))
+        names = (module.source_of(each) for each in statements if isinstance(each, ast.ImportFrom))
+        return list(filter(None, map(self._files.file_of, names)))
 
 
 def _functions_called(reader: Reader, name: str) -> list[Definition]:

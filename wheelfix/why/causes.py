@@ -43,7 +43,6 @@ class Cause(NamedTuple):
     """A fault that could be the answer."""
 
     project: str
-    finding: Finding  # the fault as a report shows it
     fault: Fault
     match: Match
     chain: list[str]  # from the file that Python opens to the faulty one
@@ -53,7 +52,12 @@ class Cause(NamedTuple):
     @classmethod
     def of(cls, project: str, fault: Fault) -> "Cause":
         """Make the cause for a fault that the error itself points to."""
-        return cls(project, severity.finding_of(fault), fault, Match.SAME_SUBJECT, [fault.file], [])
+        return cls(project, fault, Match.SAME_SUBJECT, [fault.file], [])
+
+    @property
+    def finding(self) -> Finding:
+        """The fault as a report shows it."""
+        return severity.finding_of(self.fault)
 
     @property
     def is_lowered(self) -> bool:
@@ -102,7 +106,7 @@ def find_causes(
     The distribution `is_asked_about` unless it is only a requirement of one that is.
     """
     hidden: set[str] = set()
-    for fault in result.faults.values():
+    for fault in result.faults:
         if fault.code is Code.SWALLOWED_LOAD_ERROR:
             hidden.update(fault.subjects)
 
@@ -112,13 +116,13 @@ def find_causes(
     takes_any_failure = not clues.is_specific and not is_about_one_file
 
     causes = []
-    for finding, fault in sorted(result.faults.items(), key=lambda item: item[1].file):
+    for fault in result.faults:
         if fault.effect in (Effect.NONE, Effect.BLOCKS_RUN):
             continue
         loads = _loads_with(fault.file, result, clues)
         files = [fault.file, *(load.root.name for load in loads)]
         is_swallowed = is_asked_about and not hidden.isdisjoint(map(paths.basename, files))
-        is_caught = is_asked_about and fault.is_hidden
+        is_caught = is_asked_about and bool(fault.hidden_by)
         if fault.code in _ABOUT_FILES:
             match = _match_by_files(fault, clues)
         elif fault.code in ABOUT_A_PAIR:
@@ -134,7 +138,7 @@ def find_causes(
             else:
                 match = Match.SAME_PACKAGE
         # A file that users do without is an answer only if something points to it.
-        is_optional = finding.severity != "error" and not is_swallowed and not is_caught
+        is_optional = severity.severity_of(fault) != "error" and not (is_swallowed or is_caught)
         if is_optional and match in (Match.SAME_KIND, Match.SAME_PACKAGE):
             continue
         if match is None:
@@ -146,7 +150,7 @@ def find_causes(
         is_program = bool(loads) and loads[0].binary.kind is Kind.EXECUTABLE
         is_program = is_program and not is_named(chain[0], clues)
         project = result.report.source
-        causes.append(Cause(project, finding, fault, match, chain, next_faults, is_program))
+        causes.append(Cause(project, fault, match, chain, next_faults, is_program))
     return sorted(causes, key=lambda cause: _rank(cause, clues))
 
 
@@ -292,11 +296,11 @@ def _next_faults(first: Fault, load: Load, result: Result) -> list[Fault]:
         if each.root.path == load.root.path:
             files.update(node.name for node in each.nodes if node.name)
     others = []
-    for fault in result.faults.values():
+    for fault in result.faults:
         is_in_the_way = fault.effect in (Effect.FAILS, Effect.BLOCKS_RUN)
         if fault is not first and fault.file in files and is_in_the_way:
             others.append(fault)
-    return sorted(others, key=lambda fault: fault.file)
+    return others
 
 
 def _rank(cause: Cause, clues: Clues) -> tuple[Match, bool, bool, bool, bool, bool, bool, int]:

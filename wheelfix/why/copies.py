@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from wheelfix import paths, severity
+from wheelfix import paths
 from wheelfix.actions import CondaUpgrade, Replace, SetVariable
 from wheelfix.binary.model import SymbolTable
 from wheelfix.codes import Code
@@ -76,7 +76,7 @@ def copy_from_a_variable(evidence: Evidence) -> Cause | None:
             advice=f"Take {found.node.folder} out of {found.variable}, wherever that is set.",
             actions=(SetVariable(found.variable, os.pathsep.join(kept)),),
         )
-        return cause._replace(fault=fault, finding=severity.finding_of(fault), next_faults=[])
+        return cause._replace(fault=fault, next_faults=[])
     return None
 
 

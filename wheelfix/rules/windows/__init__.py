@@ -34,8 +34,8 @@ def check(resolution: Resolution) -> Iterator[Fault]:
 def assumptions(resolution: Resolution) -> Iterator[Assumption]:
     """An assumption for each directory that serves a DLL, and that may not have been added."""
     served: dict[str, set[str]] = {}
-    for visit in resolution.visits:
-        for binding in visit.bindings:
+    for step in resolution.steps:
+        for binding in step.bindings:
             if binding.provider and binding.rpath and not binding.rpath.is_certain:
                 served.setdefault(binding.provider.folder, set()).add(binding.provider.filename)
     for folder, filenames in sorted(served.items()):
@@ -130,8 +130,8 @@ def _shipped(resolution: Resolution, filename: str, requester: Binary) -> list[N
 def _left_to_system(resolution: Resolution) -> Iterator[Binding]:
     """Yield each binding that the system serves, unless its DLL is excluded."""
     excluded = resolution.options.exclude
-    for visit in resolution.visits:
-        for binding in visit.bindings:
+    for step in resolution.steps:
+        for binding in step.bindings:
             if binding.state is State.SYSTEM and not paths.matches_any(binding.filename, excluded):
                 yield binding
 

@@ -2,11 +2,10 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from wheelfix import paths
 from wheelfix.codes import Code
-from wheelfix.faults import Effect, Fault
+from wheelfix.faults import Effect, Fault, Mitigation
 from wheelfix.resolve.graph import Load
 from wheelfix.resolve.layouts import LAUNCHED_WITH
 from wheelfix.resolve.resolution import Resolution
@@ -28,14 +27,7 @@ _SYMBOLS_FROM_ELSEWHERE = "Whatever loads {} supplies the symbols that are undef
 _MAY_CHMOD = "Users can write to the environment, so that the package can mark {} as executable."
 
 
-class Excuse(NamedTuple):
-    """Why a failure is only a warning."""
-
-    reason: str
-    assumption: str = ""  # with `{}` for the files, and empty where the reason is proof
-
-
-class Excuses:
+class Mitigations:
     """Holds the failures of one package against what its Python does."""
 
     def __init__(self, faults: Sequence[Fault], before: Resolution, after: Resolution) -> None:
@@ -45,16 +37,16 @@ class Excuses:
         modules = {self._path(each) for each in faults if each.code is Code.MISSING_INIT_FUNCTION}
         self._usage = Usage(failing, modules, before, after)
 
-    def for_fault(self, fault: Fault) -> Excuse | None:
-        """The first excuse that holds for a file that does not load."""
+    def for_fault(self, fault: Fault) -> Mitigation | None:
+        """The first mitigation that holds for a file that does not load."""
         path = self._path(fault)
         if reason := self._usage.why_optional(path):
-            return Excuse(f"The file is optional: {reason}.", _NOT_NEEDED)
+            return Mitigation(f"The file is optional: {reason}.", _NOT_NEEDED)
         if fault.code in _NOT_FOUND or fault.code is Code.UNDERLINKED:
             # Mostly nothing is preloaded, and that shows without following uncertain imports.
             is_likely = self._preloaded(fault, path, only_certain=True)
-            if is_likely and (excuse := self._preloaded(fault, path, only_certain=False)):
-                return excuse
+            if is_likely and (mitigation := self._preloaded(fault, path, only_certain=False)):
+                return mitigation
         if fault.code is Code.UNREACHABLE_LIBRARY:
             return self._has_launcher(fault, path)
         if fault.blames_no_library or fault.code is Code.UNDERLINKED:
@@ -82,13 +74,13 @@ class Excuses:
     def _path(self, fault: Fault) -> str:
         return self._resolution.contents.by_name[fault.file].path
 
-    def _made_executable(self, path: str) -> Excuse | None:
+    def _made_executable(self, path: str) -> Mitigation | None:
         for fact in self._python.find(Action.CHMOD, near=path):
             if fact.anchor is Anchor.PREFIX and fact.may_mean(path):
-                return Excuse(f"The package may call chmod on it ({fact.place}).", _MAY_CHMOD)
+                return Mitigation(f"The package may call chmod on it ({fact.place}).", _MAY_CHMOD)
         return None
 
-    def _has_launcher(self, fault: Fault, path: str) -> Excuse | None:
+    def _has_launcher(self, fault: Fault, path: str) -> Mitigation | None:
         """The command that starts a program may supply the folder with what it lacks."""
         folder = LAUNCHED_WITH.get(paths.folder_of(path))
         if folder is None:
@@ -97,11 +89,11 @@ class Excuses:
         if not has_all or not self._usage.has_launcher(path):
             return None
         where = paths.display(folder)
-        return Excuse(
+        return Mitigation(
             f"It loads all the same, because its command adds {where} to the search path."
         )
 
-    def _symbols_from_elsewhere(self, fault: Fault, path: str) -> Excuse | None:
+    def _symbols_from_elsewhere(self, fault: Fault, path: str) -> Mitigation | None:
         roots = self._usage.required_by(path)
         if all(self._may_get_symbols(root, fault) for root in roots):
             reason = "the package first loads other libraries with RTLD_GLOBAL"
@@ -109,7 +101,7 @@ class Excuses:
             reason = "the package's Python never loads it, so it is another program's plugin"
         else:
             return None
-        return Excuse(f"It may load all the same: {reason}.", _SYMBOLS_FROM_ELSEWHERE)
+        return Mitigation(f"It may load all the same: {reason}.", _SYMBOLS_FROM_ELSEWHERE)
 
     def _is_only_named(self, root: str) -> bool:
         actions = {use.action for use in self._usage.uses(root)}
@@ -131,8 +123,8 @@ class Excuses:
         may_define = self._resolution.platform.system_may_define
         return bool(scope.unseen) or all(may_define(s, scope.system, True) for s in fault.subjects)
 
-    def _preloaded(self, fault: Fault, path: str, only_certain: bool) -> Excuse | None:
-        """An excuse if every way to the file comes after a load of what it lacks."""
+    def _preloaded(self, fault: Fault, path: str, only_certain: bool) -> Mitigation | None:
+        """A mitigation if every way to the file comes after a load of what it lacks."""
         roots = self._usage.required_by(path)
         if any(map(self._usage.is_program, roots)):
             return None
@@ -154,7 +146,7 @@ class Excuses:
         if preload is None:
             return None
         reason = f"It loads all the same: the package always loads that first ({preload.place})."
-        return Excuse(reason)
+        return Mitigation(reason)
 
     def _startups_before(self, root: str, only_certain: bool = False) -> Iterator[list[Fact]]:
         """For each way to a top-level binary, the facts that come before it is first tried."""
