@@ -75,6 +75,8 @@ def copy_from_a_variable(evidence: Evidence) -> Cause | None:
             message=f"{cause.fault.message} {found.variable} puts that copy before {better}.",
             advice=f"Take {found.node.folder} out of {found.variable}, wherever that is set.",
             actions=(SetVariable(found.variable, os.pathsep.join(kept)),),
+            mitigation=None,
+            hidden_by="",
         )
         return cause._replace(fault=fault, next_faults=[])
     return None
