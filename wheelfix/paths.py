@@ -36,8 +36,10 @@ def name_key(name: str) -> str:
 def matches_any(text: str, globs: Iterable[str]) -> bool:
     """Tell whether a glob matches the whole text, with case counting as for `name_key`."""
     if text[-4:].lower() in _WINDOWS_SUFFIXES:
-        return any(fnmatchcase(text.lower(), glob.lower()) for glob in globs)
-    return any(fnmatchcase(text, glob) for glob in globs)
+        text, globs = text.lower(), map(str.lower, globs)
+    # Comparing the first letters spares most globs from being compiled.
+    likely = (glob for glob in globs if not glob[:4].isalnum() or text.startswith(glob[:4]))
+    return any(fnmatchcase(text, glob) for glob in likely)
 
 
 def basename(path: str) -> str:

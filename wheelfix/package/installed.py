@@ -223,7 +223,9 @@ class Installed:
         """Return where a file lies. To make a `Path` for each would cost more than to open it."""
         if name in self._staged:
             return str(self._staged[name])
-        return os.path.join(self._folder, name)
+        if name.startswith("/") or ":" in name:
+            return os.path.join(self._folder, name)  # it may be absolute
+        return f"{self._folder}/{name}"
 
     def _list_files(self) -> Iterator[File]:
         for name, row in {**self._rows, **self._leftovers}.items():

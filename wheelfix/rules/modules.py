@@ -91,6 +91,8 @@ def _without_init_function(resolution: Resolution, node: Node, name: ModuleName)
         wanted.add(init.removesuffix("_d"))  # a debug build adds that to the file's name
     if not versions or versions[0] >= (3, 15):
         wanted.add(hook)
+    if init in library.symbols.exports:
+        return None  # as for nearly every module, and much quicker than the rest
     exports = set(map(plain, library.symbols.exports))
     if not wanted.isdisjoint(exports):
         return None

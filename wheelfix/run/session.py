@@ -138,8 +138,7 @@ def run_jobs(
     # To check what is installed is all work for the interpreter, which threads only slow down.
     is_all_python = options.installed and not write and load_tester is None
     job_pool = Pool(options.jobs or (1 if is_all_python else cores), stop_flag)
-    # Work on a file spends much of its time waiting, for an editor or for its pieces.
-    workers = Workers(files=Pool(cores + 1, stop_flag), pieces=Pool(cores, stop_flag))
+    workers = Workers(files=Pool(cores, stop_flag), pieces=Pool(cores, stop_flag))
     futures = []
     try:
         for target in targets:

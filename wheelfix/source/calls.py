@@ -39,18 +39,19 @@ FUNCTIONS = {
 _PARTS_OF_LOADERS = [
     re.compile(part) for part in (rb"DLL", rb"dl(?:l|open)", rb"oad(?:L|_l|_op_l)ibrary")
 ]
-_LOADER = re.compile("|".join(FUNCTIONS[Action.LOAD]).encode())
 _TOKEN = re.compile(
     rb"""
-    \#[^\r\n]*
-    | (?P<string>\"{3}(?:\\.|[^\\])*?\"{3} | '{3}(?:\\.|[^\\])*?'{3}
-        | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*')
+    \#[^\n]*
+    | \"{3}(?:\\.|[^\\])*?\"{3} | '{3}(?:\\.|[^\\])*?'{3}
+    | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
     | \b(?P<keyword>try|except|finally)\b
-    | \b(?P<loader>%b)\b(?P<call>\s*[(\[.])?
+    | (?P<assigned>=[\s\\(]*(?:\w+\s*\.\s*)*)?
+      \b(?P<loader>%b)\b(?P<after>\s*[(\[.]|[\s\\]+as\b)?
     """
-    % _LOADER.pattern,
+    % "|".join(FUNCTIONS[Action.LOAD]).encode(),
     re.VERBOSE | re.DOTALL,
 )
+_HANDLER_THAT_ACTS = re.compile(rb"except[^:#]*:\s*(raise|print|continue)\b")
 
 
 def may_call(source: bytes, action: Action) -> bool:
@@ -66,19 +67,30 @@ def may_catch(source: bytes) -> bool:
 
 
 def may_catch_a_load(source: bytes) -> bool:
-    """Whether a loader is called in the body of a `try`, or may be given another name anywhere."""
+    """Whether a handler may silently catch a loader's error, or a loader gets another name.
+
+    This sees every source file of a package, and is many times as quick as the parser.
+    """
     if b"except" not in source or not may_call(source, Action.LOAD):
         return False
-    open_tries: list[int] = []  # the column of each
+    source = source.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    open_tries: set[int] = set()  # by column
+    with_a_load: set[int] = set()
     for token in _TOKEN.finditer(source):
         if keyword := token["keyword"]:
-            line_start = max(source.rfind(end, 0, token.start()) for end in (b"\n", b"\r"))
+            line_start = source.rfind(b"\n", 0, token.start())
+            column = token.start() - line_start
             if keyword == b"try":
-                open_tries.append(token.start() - line_start)
-            elif open_tries[-1:] == [token.start() - line_start]:
-                open_tries.pop()
-        elif (token["loader"] and (open_tries or not token["call"])) or (
-            token["string"] and _LOADER.fullmatch(token["string"].strip(b"\"'"))
-        ):
-            return True
+                open_tries.add(column)
+                with_a_load.discard(column)
+                continue
+            open_tries.discard(column)
+            is_handler = keyword == b"except" and column in with_a_load
+            if is_handler and not _HANDLER_THAT_ACTS.match(source, token.start()):
+                return True
+        elif token["loader"]:
+            after = token["after"] or b""
+            if after.endswith(b"as") or (token["assigned"] and not after):
+                return True
+            with_a_load |= open_tries
     return False

@@ -26,7 +26,7 @@ class Handler(NamedTuple):
     line: int
     clause: ast.ExceptHandler | None
     is_silent: bool
-    is_checked_later: bool = False  # it notes the outcome, for a later statement to raise on
+    is_checked_later: bool = False  # it notes a failed import, for a later statement to raise on
     hides_load: bool = False  # it does nothing about a load that has no second chance
 
 
@@ -73,7 +73,7 @@ class Handlers:
             clause.lineno,
             clause,
             is_silent=not any(map(_SPEAKS.search, calls)) and not self._keeps_error(clause),
-            is_checked_later=self._is_checked_later(statement),
+            is_checked_later=node not in self._loads and self._is_checked_later(statement),
             hides_load=node in self._loads and self._hides(node, statement, clause),
         )
 

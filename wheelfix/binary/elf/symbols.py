@@ -7,7 +7,7 @@ from functools import cached_property
 from wheelfix.binary.elf import file as fmt
 from wheelfix.binary.elf.file import ElfFile
 from wheelfix.binary.model import Import, SymbolTable
-from wheelfix.binary.reading import copy_table, decode, encode, table, unpack
+from wheelfix.binary.reading import copy_table, decode, table, unpack
 from wheelfix.errors import MalformedBinaryError
 
 _STB_LOCAL, _STB_WEAK = 0, 2
@@ -41,7 +41,7 @@ class ElfSymbols(SymbolTable):
         """Whether its symbols carry versions at all, of its own or of its dependencies."""
         return bool(self.defined_versions or self.required_versions)
 
-    @property
+    @cached_property
     def imports(self) -> Sequence[Import]:
         return [symbol for symbol in self.strong_and_weak_imports if not symbol.is_weak]
 
@@ -51,15 +51,15 @@ class ElfSymbols(SymbolTable):
         imports = []
         for name, number, binding in self._symbols(are_defined=False):
             library, version, _ = self.required_versions.get(number & ~_HIDDEN, ("", "", False))
-            imports.append(Import(decode(name), library, version, binding == _STB_WEAK))
+            imports.append(Import(name, library, version, binding == _STB_WEAK))
         return imports
 
-    @cached_property
+    @property
     def exports(self) -> Collection[str]:
-        return dict.fromkeys(map(decode, self._definitions))
+        return self._definitions
 
     def versions_of(self, name: str) -> Collection[str]:
-        numbers = (number & ~_HIDDEN for number in self._numbers_of(name))
+        numbers = (number & ~_HIDDEN for number in self._definitions.get(name, ()))
         return list(filter(None, map(self.defined_versions.get, numbers)))
 
     def lacks_version(self, version: str) -> bool:
@@ -67,7 +67,7 @@ class ElfSymbols(SymbolTable):
 
     def provides(self, symbol: Import) -> bool:
         """Whether glibc would bind the import here."""
-        for number in self._numbers_of(symbol.name):
+        for number in self._definitions.get(symbol.name, ()):
             version = self.defined_versions.get(number & ~_HIDDEN)
             if symbol.version and version:
                 is_match = version == symbol.version
@@ -80,15 +80,12 @@ class ElfSymbols(SymbolTable):
 
     def provides_by_default(self, name: str) -> bool:
         """Whether musl, which takes only the default version of a name, would bind it here."""
-        return any(not number & _HIDDEN for number in self._numbers_of(name))
-
-    def _numbers_of(self, name: str) -> tuple[int, ...]:
-        return self._definitions.get(encode(name), ())
+        return any(not number & _HIDDEN for number in self._definitions.get(name, ()))
 
     @cached_property
-    def _definitions(self) -> dict[bytes, tuple[int, ...]]:
-        """The version numbers of each exported name. Few are asked for, so none is decoded."""
-        definitions: dict[bytes, tuple[int, ...]] = {}
+    def _definitions(self) -> dict[str, tuple[int, ...]]:
+        """The version numbers of each exported name."""
+        definitions: dict[str, tuple[int, ...]] = {}
         for name, number, _ in self._symbols(are_defined=True):
             if name in definitions:
                 definitions[name] += (number,)
@@ -96,9 +93,9 @@ class ElfSymbols(SymbolTable):
                 definitions[name] = (number,)
         return definitions
 
-    def _symbols(self, *, are_defined: bool) -> Iterator[tuple[bytes, int, int]]:
+    def _symbols(self, *, are_defined: bool) -> Iterator[tuple[str, int, int]]:
         """The name, version number and binding of each export, or of each import."""
-        strings = self._strings
+        strings = self._strings.decode("latin-1")  # which keeps the offsets
         numbers = itertools.chain(
             self._number.iter_unpack(self._version_numbers), itertools.repeat((1,))
         )
@@ -107,11 +104,14 @@ class ElfSymbols(SymbolTable):
         rows = self._row.iter_unpack(self._rows)
         for (start, info, section), (number,) in zip(rows, numbers, strict=False):
             if (section != _SHN_UNDEF) == are_defined and info >> 4 != _STB_LOCAL and start:
-                end = strings.find(0, start)
+                end = strings.find("\0", start)
                 bytes_left -= end - start
                 if end < 0 or bytes_left < 0:
                     raise MalformedBinaryError("a symbol's name has no end")
-                yield strings[start:end], number, info >> 4
+                name = strings[start:end]
+                if not name.isascii():
+                    name = decode(self._strings[start:end])
+                yield name, number, info >> 4
 
 
 def _count(elf: ElfFile) -> int:
