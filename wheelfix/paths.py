@@ -86,6 +86,12 @@ def in_site(path: str) -> str | None:
     return None
 
 
+def is_test(path: str) -> bool:
+    """Tell whether a file is among a package's tests, which its users do not run."""
+    *folders, filename = (in_site(path) or path).split("/")
+    return filename.startswith("test_") or not {"test", "tests"}.isdisjoint(folders[1:])
+
+
 def steps(start: str, target: str) -> tuple[int, list[str]]:
     """Return how far to go up from `start`, and which folders to enter, to reach `target`."""
     here = list(filter(None, start.split("/")))

@@ -63,6 +63,16 @@ def test_no_warning_about_a_library_that_ordinary_machines_cannot_load(
     assert run(sys.executable, "-W", "error", "-c", "import pkg", cwd=site).stderr == ""
 
 
+@in_both_modes
+def test_handler_in_the_tests_of_a_package_stays(build, tmp_path, is_installed):
+    source = handler(load=f"ctypes.CDLL(Path(__file__).parents[1] / '{NAME}')")
+    files = {"pkg/tests/helper.py": source, "pkg/sub/helper.py": source}
+    wheel = build({**files, f"pkg/{NAME}": library(HOST, HOST.name("ops"))})
+    report = repair_into(tmp_path / "site", wheel, is_installed)
+    patched = [each.file for each in report.findings if each.code == "swallowed-load-error"]
+    assert patched == ["pkg/sub/helper.py"]
+
+
 def test_cuda_library_that_a_requirement_brings_is_expected_to_load(build):
     files = {INIT: handler().replace(NAME, "libops.so")}
     files["pkg/libops.so"] = library(LINUX, "", ["libcurand.so.10"])

@@ -105,7 +105,7 @@ def _may_have_one(contents: Contents) -> Iterator[File]:
         yield from (contents.by_name[name] for name in sorted(contents.sources))
         return
     for file in sorted(filter(is_source, contents.files)):
-        if may_catch_a_load(contents.python.files.read(file.path)):
+        if not paths.is_test(file.path) and may_catch_a_load(contents.python.files.read(file.path)):
             yield file
 
 

@@ -95,7 +95,7 @@ class _Reader:
         content = self.package.open_checked(file, self.workers.pieces)
         if is_source(file):
             source = content.read(0, content.size)
-            if may_catch_a_load(source):
+            if not paths.is_test(file.path) and may_catch_a_load(source):
                 self.sources[file.name] = source
         elif file_format := binary.format_of(content):
             try:

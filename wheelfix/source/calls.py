@@ -51,7 +51,7 @@ _TOKEN = re.compile(
     % "|".join(FUNCTIONS[Action.LOAD]).encode(),
     re.VERBOSE | re.DOTALL,
 )
-_HANDLER_THAT_ACTS = re.compile(rb"except[^:#]*:\s*(raise|print|continue)\b")
+_HANDLER_THAT_ACTS = re.compile(rb"except[^:#]*:\s*(raise\b|print\b|continue\b|return +\w|\w+ *:)")
 
 
 def may_call(source: bytes, action: Action) -> bool:

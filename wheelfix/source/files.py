@@ -98,7 +98,8 @@ class SourceFiles:
         for path in sorted(self.paths.difference(self._too_large)):
             is_python = path.endswith((".py", ".pyc")) and "/__pycache__/" not in path
             is_command = paths.folder_of(path) == paths.SCHEME_ROOTS["scripts"]
-            if (is_python and not _is_test(path)) or (is_command and self._read(path)[:2] == b"#!"):
+            is_script = is_command and self._read(path).startswith(b"#!")
+            if is_script or (is_python and not paths.is_test(path)):
                 found.append(path)
         return found + self.pth_files
 
@@ -219,11 +220,6 @@ def _precedence(path: str) -> tuple[bool, bool, str]:
     """A package wins over an extension module, that over a source file, and that over bytecode."""
     is_package = paths.basename(path).startswith("__init__.")
     return not is_package, path.endswith((".py", ".pyc")), path
-
-
-def _is_test(path: str) -> bool:
-    *folders, filename = (paths.in_site(path) or path).split("/")
-    return filename.startswith("test_") or not {"test", "tests"}.isdisjoint(folders[1:])
 
 
 def _code_of_pth(source: bytes) -> bytes:
