@@ -6,10 +6,11 @@ from wheelfix.faults import Fault
 from wheelfix.findings import Assumption
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules import (
+    companions,
+    copies,
     dependencies,
     files,
     fragile,
-    libraries,
     modules,
     rpaths,
     symbols,
@@ -23,7 +24,7 @@ LOAD_RULES: tuple[Rule, ...] = (
     dependencies.check,
     rpaths.check,
     files.check_flaws,
-    libraries.check_companions,
+    companions.check,
     windows.check,
 )
 
@@ -34,7 +35,7 @@ LATE_RULES: tuple[Rule, ...] = (
     modules.check_suffixes,
     modules.check_init_functions,
     modules.check_python_symbols,
-    libraries.check_copies,
+    copies.check,
     fragile.check,
     windows.check_runtimes,
     fragile.assumptions,

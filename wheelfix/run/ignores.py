@@ -12,7 +12,7 @@ from wheelfix.findings import Finding
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.rules import libraries
+from wheelfix.rules import companions
 from wheelfix.run.baseline import Baseline, PackageBaseline
 
 
@@ -73,7 +73,7 @@ class IgnoreList:
         """Remember the libraries that a package asks for, which an exclude could be meant for."""
         self._dependency_names |= resolution.contents.dependency_names
         for node in resolution.native:
-            self._dependency_names.update(libraries.opened_by(resolution, node))
+            self._dependency_names.update(companions.opened_by(resolution, node))
 
     def unused_options(self) -> Iterator[Finding]:
         """Yield a note on each ignore and exclude that no package so far has had a use for."""
