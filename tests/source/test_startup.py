@@ -78,6 +78,13 @@ ADD = "os.add_dll_directory(here)"
         (f"from .sub import _ext\n{ADD}", []),
         ("d = {}\nd['a'] = here\nos.add_dll_directory(d['a'])", ["pkg"]),
         ("d = [here]\nd.remove(here)\nfor x in d:\n    os.add_dll_directory(x)", ["pkg?"]),
+        (
+            "if os.name == 'nt':\n    def f(): return here\nelse:\n    def f(): return '/'\n"
+            "os.add_dll_directory(f())",
+            ["pkg"],
+        ),
+        (f"if os.name == 'nt':\n    def f(): {ADD}\nelse:\n    def f(): pass\nf()", ["pkg"]),
+        (f"if os.path.exists('lib'):\n    {ADD}", ["pkg?"]),
         (f"def never():\n    {ADD}", []),
     ],
 )
@@ -111,6 +118,7 @@ def test_pth_file_and_the_module_that_it_imports():
     "source",
     [
         "for dll in glob.glob(os.path.join(here, 'lib', '*.dll')):\n    ctypes.WinDLL(dll)",
+        "for name in reversed(['b', 'a']):\n    ctypes.CDLL(f'{here}/lib/{name}.dll')",
         "[ctypes.CDLL(str(dll)) for dll in Path(here).rglob('*.dll')]",
         "for name in os.listdir(here + '/lib'):\n    ctypes.cdll.LoadLibrary(f'{here}/lib/{name}')",
     ],
@@ -159,6 +167,8 @@ def test_shared_symbols(source, expected):
         b"_ext = " + b"(" * 5000,
         b"_ext = 'a'" + b" + 'a'" * 900,
         b"_ext = a" + b".b()" * 400,
+        b"a" + b".b" * 2000 + b"(_ext)",
+        b"if " + b"not " * 1500 + b"a: import _ext",
         b"def _ext():\n    _ext()\n_ext()",
         b"_ext = 'ab'\n" + b"_ext += _ext\n" * 100,
         b"from ...... import _ext",

@@ -24,8 +24,7 @@ _PLACEHOLDER = re.compile(r"(%(?:\(\w+\))?[sdr]|\{[^{}]*\})")
 # Functions go by their last name, and a method's object is its first argument.
 _SAME_VALUE = frozenset(
     """absolute abspath as_file as_posix decode encode expanduser expandvars fsdecode fsencode
-    fspath iter list normcase normpath realpath resolve reversed set sorted str strip
-    tuple""".split()  # noqa: SIM905
+    fspath iter list normcase normpath realpath resolve str strip tuple""".split()  # noqa: SIM905
 )
 _JOINS = frozenset(["Path", "PosixPath", "PurePath", "WindowsPath", "join", "joinpath"])
 _FROM_USER = frozenset(
@@ -221,8 +220,8 @@ class Evaluator:
         around = [parent for parent, _ in module.ancestors(use)]
         earlier = bindings[: bisect.bisect(bindings, start_of(use), key=start_of)]
         reaching = []
-        for binding in reversed(earlier):
-            statement = module.parents[binding]
+        for binding in filter(self._may_run, reversed(earlier)):
+            statement = binding if isinstance(binding, ast.stmt) else module.parents[binding]
             if isinstance(statement, ast.Assign | ast.AugAssign) and statement in around:
                 continue  # it takes effect afterwards, as in `path = path + ".so"`
             reaching.append(binding)
@@ -322,7 +321,10 @@ class Evaluator:
         name = last_name(call.func)
         dotted = self._module.dotted_name(call.func)
         if isinstance(call.func, ast.Name) and not dotted and name in self._module.functions:
-            return self._returned_by(self._module.functions[name], call)
+            match self._bindings_reaching(call.func):
+                case [ast.FunctionDef() as helper]:
+                    return self._returned_by(helper, call)
+            return [UNKNOWN]
         if any(isinstance(each, ast.Starred) for each in call.args):
             return [UNKNOWN]
         if isinstance(call.func, ast.Attribute) and not self._is_module(call.func.value):
@@ -365,6 +367,10 @@ class Evaluator:
                 return self._each([value])
             case _, [_, *_] if name in _JOINS:
                 return self._combine(patterns.join, *arguments)
+            case "sorted", [items]:
+                return sorted(self._each([items]), key=lambda item: item.text)
+            case "reversed", [items]:
+                return self._each([items])[::-1]
             case "dirname", [path]:
                 return self._combine(patterns.parent, path)
             case "with_name", [path, filename]:
@@ -380,7 +386,7 @@ class Evaluator:
             case "filter", [test, items]:
                 found = self._each([items])
                 return found if last_name(test) in EXISTS else _perhaps(found)
-            case "next" | "pop", [items, *default]:
+            case "next" | "pop" | "set", [items, *default]:
                 return _any_item(self._each([items, *default]))
             case "get", [mapping, _, *default]:
                 return _perhaps(self._each([mapping, *default]))

@@ -59,7 +59,10 @@ class Flow:
 
     def is_entered(self, node: ast.AST) -> bool | None:
         """Say whether all the blocks around a node are entered."""
-        return _all([self._enters(*each) for each in self._module.ancestors(node)])
+        try:
+            return _all([self._enters(*each) for each in self._module.ancestors(node)])
+        except RecursionError:  # the parser accepts a deeper test than `truth` can follow
+            return None
 
     def completes(self, statement: ast.AST) -> bool:
         """Say whether a statement is sure to be entered, and has nothing in it that may fail."""

@@ -36,7 +36,6 @@ class Module:
         self.strings: list[ast.Constant | ast.JoinedStr] = []
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.functions: dict[str, Definition] = {}
-        self.classes: dict[str, ast.ClassDef] = {}
         # By last name, so that `a.b.c` is listed under `c`.
         self.references: defaultdict[str, list[ast.AST]] = defaultdict(list)
         self.changes: defaultdict[str, list[ast.AST]] = defaultdict(list)  # such as `c.append`
@@ -89,7 +88,6 @@ class Module:
                 self.functions[name] = node
                 self._bindings[name].append(node)
             case ast.ClassDef(name=name):
-                self.classes[name] = node
                 self._bindings[name].append(node)
             case ast.Global(names=names) | ast.Nonlocal(names=names):
                 self._declared.update(names)
@@ -141,17 +139,25 @@ class Module:
 
         It is empty for any other expression.
         """
-        if isinstance(node, ast.Attribute):
-            owner = self.dotted_name(node.value)
-            return owner and f"{owner}.{node.attr}"
-        if bindings := self.bindings(node) if isinstance(node, ast.Name) else []:
-            binding = bindings[max(bisect.bisect(bindings, start_of(node), key=start_of) - 1, 0)]
-            match binding, self.parents[binding]:
-                case ast.alias(name=name, asname=alias), ast.Import():
-                    return name if alias else name.partition(".")[0]
-                case ast.alias(name=name), ast.ImportFrom() as statement:
-                    return f"{self.source_of(statement)}.{name}"
+        attributes = ""
+        while isinstance(node, ast.Attribute):
+            attributes = f".{node.attr}{attributes}"
+            node = node.value
+        bindings = self.bindings(node) if isinstance(node, ast.Name) else []
+        if not bindings:
+            return ""
+        latest = bindings[max(bisect.bisect(bindings, start_of(node), key=start_of) - 1, 0)]
+        match latest, self.parents[latest]:
+            case ast.alias(name=name, asname=alias), ast.Import():
+                return (name if alias else name.partition(".")[0]) + attributes
+            case ast.alias(name=name), ast.ImportFrom() as statement:
+                return f"{self.source_of(statement)}.{name}{attributes}"
         return ""
+
+    def definitions(self, name: str) -> list[Definition | ast.ClassDef]:
+        """List the functions, methods and classes of this name."""
+        bindings = self._bindings.get(name, ())
+        return [each for each in bindings if isinstance(each, Definition | ast.ClassDef)]
 
     def source_of(self, statement: ast.ImportFrom) -> str:
         """Return the full name of the module after a `from`."""

@@ -16,7 +16,7 @@ from wheelfix.source.flow import Runtime
 from wheelfix.source.module import last_name
 from wheelfix.source.patterns import UNKNOWN, Anchor, Pattern
 from wheelfix.source.reader import Reader
-from wheelfix.source.startup import Startups
+from wheelfix.source.startup import Scripts, Startup
 
 _SYSTEMS = {"linux": "linux", "macosx": "darwin", "win": "win32"}
 _OLDEST_PYTHON = (3, 8)  # the first that has os.add_dll_directory
@@ -36,7 +36,7 @@ class PackagePython:
         self._tags = tags
         self._runtime = Runtime(_system(tags), _oldest_python(tags))
         self._readers: dict[str, Reader | None] = {}
-        self._startups = Startups(files, self.reader)
+        self._scripts = Scripts(files, self.reader)
         self._may_call = cache(may_call)
         self._has_library_pattern = cache(_LIBRARY_PATTERN.search)
 
@@ -124,7 +124,7 @@ class PackagePython:
         files = [*self.files.pth_files, *(x for x in self.files.inits_above(path) if x != path)]
         if path.endswith((".py", ".pyc")):
             files.append(path)
-        return self._startups.run(files, only_certain)
+        return Startup(self._scripts, only_certain=only_certain).run(files)
 
     # Modules that are imported from a folder on sys.path, and so by a shorter name
 

@@ -166,11 +166,15 @@ class Reader:
             case ast.Call(func=function, args=arguments) if last_name(function) in EXISTS:
                 tested = arguments[0] if arguments else getattr(function, "value", function)
                 places = [patterns.normalise(each) for each in self.evaluator.evaluate(tested)]
-                if any(f"{existing}/".startswith(f"{each.text}/") for each in places):
+                ours = (each.text for each in places if each.anchor is Anchor.PREFIX)
+                if any(f"{existing}/".startswith(f"{place}/") for place in ours):
                     return True
-                if places and all(self._files.has(each.text) for each in places):
+                if places and all(map(self._is_shipped, places)):
                     return True
         return None
+
+    def _is_shipped(self, path: Pattern) -> bool:
+        return path.anchor is Anchor.PREFIX and self._files.has(path.text)
 
     def _may_be_closed(self, site: ast.AST) -> bool:
         """Say whether the handle of an added directory may be closed, which removes it again."""
