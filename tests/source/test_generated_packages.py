@@ -1,4 +1,8 @@
-"""Random packages, judged by the real interpreter. With `-s`, this prints the tally."""
+"""Random packages, judged by the real interpreter. With `-s`, this prints the tally.
+
+An import that fails is red or a stated assumption, and never silently green. That the ordinary
+spellings are red is shown by test_ways_to_load.py.
+"""
 
 import ast
 import dataclasses

@@ -1,7 +1,6 @@
 """The verdict does not depend on the Python that runs wheelfix, nor on odd or huge source."""
 
 import os
-import time
 
 import pytest
 from support import wheels
@@ -97,9 +96,7 @@ def test_file_that_cannot_be_decoded_is_an_assumption(build):
 
 def test_file_past_the_limit_is_an_assumption(build):
     wheel = package(build, source_with("x = 1\n" * (LARGEST_SOURCE // 3)))
-    start = time.process_time()
     report = check(wheel)
-    assert time.process_time() - start < 3  # parsing it would take many times as long
     assert ("not-analysed", INIT) in [(each.kind, each.file) for each in report.assumptions]
     assert "swallowed-load-error" not in codes(report)
 

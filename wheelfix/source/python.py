@@ -20,7 +20,7 @@ from wheelfix.source.startup import Scripts, Startup
 
 _SYSTEMS = {"linux": "linux", "macosx": "darwin", "win": "win32"}
 _OLDEST_PYTHON = (3, 8)  # the first that has os.add_dll_directory
-_SYS_PATH = re.compile(rb"sys[\s\\]*\.[\s\\]*path\b|addsitedir")
+_SYS_PATH = re.compile(rb"sys[\s\\]*\.[\s\\]*path\b")
 _LIBRARY_PATTERN = re.compile(rb"""lib(?<=["'/]lib)|\.(so|dylib|dll)\b""")
 _COMMENT = re.compile(rb"#.*")
 _LOWER_CASE = bytes(range(256)).lower()
@@ -155,7 +155,7 @@ class PackagePython:
     def _changes_to_sys_path(self) -> list[tuple[Reader, Pattern]]:
         """Each folder that any code may put on `sys.path`, with the file that does."""
         changes: list[tuple[Reader, Pattern]] = []
-        files = (file for file in self.files.code if _SYS_PATH.search(self.files.read(file)))
+        files = (file for file in self.files.code if _may_change_sys_path(self.files.read(file)))
         for reader in filter(None, map(self.reader, files)):
             folders = list(_values_given_to(reader, "sys.path"))
             for call in reader.module.calls_of("addsitedir"):
@@ -170,6 +170,10 @@ class PackagePython:
                 if value.anchor in (Anchor.PREFIX, Anchor.UNKNOWN):
                     return True
         return False
+
+
+def _may_change_sys_path(source: bytes) -> bool:
+    return b"addsitedir" in source or _SYS_PATH.search(source) is not None
 
 
 def _values_given_to(reader: Reader, name: str) -> Iterator[Pattern]:

@@ -30,7 +30,8 @@ class Reader:
         self._files = files
         self._runtime = runtime
         self.flow = Flow(module, runtime)
-        self.evaluator = Evaluator(module, files, self.flow, asks_callers=True)
+        self.evaluator = Evaluator(module, files, self.flow, asks_callers=False)
+        self._path_evaluator = Evaluator(module, files, self.flow, asks_callers=True)
         self._sites: dict[Action, dict[ast.AST, None]] = {}
         self._facts: dict[Action, list[Fact]] = {}
 
@@ -53,19 +54,18 @@ class Reader:
                 caught.setdefault(handler.clause, []).append(site)
                 if handler.hides_load:
                     hiding[handler.clause] = caught[handler.clause]
-        # A function that loads its argument may be given a library that is meant to fail.
-        evaluator = Evaluator(self.module, self._files, self.flow, asks_callers=False)
         return {
-            clause: [list(self._named_loads(site, evaluator)) for site in sites]
+            clause: [list(self._named_loads(site)) for site in sites]
             for clause, sites in hiding.items()
         }
 
-    def _named_loads(self, site: ast.AST, evaluator: Evaluator) -> Iterator[Fact]:
-        for fact in self.facts_at(site, Action.LOAD, evaluator):
+    def _named_loads(self, site: ast.AST) -> Iterator[Fact]:
+        # A function that loads its argument may be given a library that is meant to fail.
+        for fact in self.facts_at(site, Action.LOAD, asks_callers=False):
             # Where the path is not understood, a word that goes into it may tell the library.
             words = []
             if fact.pattern == UNKNOWN and isinstance(site, ast.Call) and site.args:
-                words = list(filter(str.isidentifier, evaluator.strings_behind(site.args[0])))
+                words = list(filter(str.isidentifier, self.evaluator.strings_behind(site.args[0])))
             yield from [fact._replace(pattern=Pattern(word)) for word in words] or [fact]
 
     @cached_property
@@ -124,15 +124,16 @@ class Reader:
 
     # Facts
 
-    def facts_at(
-        self, site: ast.AST, action: Action, evaluator: Evaluator | None = None
-    ) -> list[Fact]:
+    def facts_at(self, site: ast.AST, action: Action, *, asks_callers: bool = True) -> list[Fact]:
         """List a fact for each target that a site may have."""
         flags = self._flags(site, action)
         # With RTLD_NOLOAD, it only asks whether the library is loaded already.
         if self.flow.runs(site) is False or _with_flag(flags, "RTLD_NOLOAD"):
             return []
-        targets = self._targets(site, action, evaluator or self.evaluator)
+        # An import by a name that is not known is taken for no module in particular.
+        is_path = asks_callers and action is not Action.IMPORT
+        evaluator = self._path_evaluator if is_path else self.evaluator
+        targets = self._targets(site, action, evaluator)
         if action is not Action.IMPORT:
             targets = list(map(patterns.normalise, targets))
         errors = IMPORT_ERRORS if action is Action.IMPORT else LOAD_ERRORS
@@ -150,22 +151,27 @@ class Reader:
         is_lasting = action is not Action.ADD_DIRECTORY or not self._may_be_closed(site)
         facts = []
         for target in targets:
-            always = is_lasting and target.is_certain and self.always_runs(site, target.text)
+            flow = Flow(self.module, self._runtime, partial(self._decide, evaluator, target.text))
+            always = is_lasting and target.is_certain and flow.runs(site) is True
             facts.append(fact._replace(pattern=target, always=always))
         return facts
 
-    def always_runs(self, node: ast.AST, existing: str = "") -> bool:
-        """Say whether a node runs whenever its body does, given a file at the path `existing`."""
-        return bool(Flow(self.module, self._runtime, partial(self._decide, existing)).runs(node))
+    def always_runs(self, node: ast.AST) -> bool:
+        """Say whether a node runs whenever its body does."""
+        flow = Flow(self.module, self._runtime, partial(self._decide, self.evaluator, ""))
+        return flow.runs(node) is True
 
-    def _decide(self, existing: str, node: ast.AST) -> bool | None:
-        """Return True for a loop that has a turn, and for a test that finds its file."""
+    def _decide(self, evaluator: Evaluator, existing: str, node: ast.AST) -> bool | None:
+        """Return True for a loop that has a turn, and for a test that finds a file.
+
+        The file has to be one of the package's, or to lie on the way to the path `existing`.
+        """
         match node:
             case ast.For(iter=items) | ast.comprehension(iter=items):
-                return any(each.is_certain for each in self.evaluator.evaluate(items)) or None
+                return any(each.is_certain for each in evaluator.evaluate(items)) or None
             case ast.Call(func=function, args=arguments) if last_name(function) in EXISTS:
                 tested = arguments[0] if arguments else getattr(function, "value", function)
-                places = [patterns.normalise(each) for each in self.evaluator.evaluate(tested)]
+                places = [patterns.normalise(each) for each in evaluator.evaluate(tested)]
                 ours = (each.text for each in places if each.anchor is Anchor.PREFIX)
                 if any(f"{existing}/".startswith(f"{place}/") for place in ours):
                     return True
