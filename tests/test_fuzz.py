@@ -209,11 +209,17 @@ def test_source_patcher(fuzz, build):
         report = survives(wheel)
         assert report.exit_code == 0
         if report.outcome == "repaired":
+            patched = wheels.members(wheel)[INIT]
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                patched = wheels.members(wheel)[INIT]
+                try:
+                    before = ast.parse(source)
+                except SyntaxError:  # it may be for a later Python, so all of it has to stay
+                    rest = iter(patched)
+                    assert all(byte in rest for byte in re.sub(rb"[\s\\]", b"", source))
+                    return
                 compile(patched, INIT, "exec")
-                assert len(ast.parse(patched).body) == len(ast.parse(source).body)
+                assert len(ast.parse(patched).body) == len(before.body)
 
     fuzz(attempt)
 

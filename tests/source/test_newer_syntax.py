@@ -75,6 +75,15 @@ def test_handler_inside_a_generic_function_is_found(build):
     assert "swallowed-load-error" in codes(check(package(build, source)))
 
 
+def test_exceptions_without_brackets_are_caught(build):
+    expected = check(package(build, source_with("")))
+    source = source_with("").replace("Error:", "Error, KeyError:")
+    findings = check(package(build, source)).findings
+    assert [(each.code, each.severity) for each in findings] == [
+        (each.code, each.severity) for each in expected.findings
+    ]
+
+
 def test_handler_that_cannot_be_parsed_may_raise(build):
     source = OPTIONAL_IMPORT + "\n    raise a?.b"
     assert codes(check(package(build, source)), "error") == {"missing-library"}

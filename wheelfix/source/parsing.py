@@ -17,6 +17,7 @@ _MOST_REPARSING = 30 << 20
 _STAND_INS = {
     r"((?:async\s+)?def\s+\w+)": r"\1(*_):",
     r"(class\s+\w+)": r"\1(_):",
+    r"except ([\w., ]+):": r"except (\1):",
     r"(elif|except|case)\b": r"\1 _:",
     r"(else|try|finally)\b": r"\1:",
     r"type\s+\w": "pass",

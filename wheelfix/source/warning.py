@@ -58,6 +58,8 @@ def add_warnings(
     for handler in sorted(libraries, key=lambda handler: handler.lineno):
         if _is_seen_by_a_metaclass(module, handler) or _catches_another_error(module, handler):
             return None
+        if handler.lineno in module.skipped:
+            return None  # its columns are those of a stand-in
         changes.append(_insertion(lines, handler, _code_for(libraries[handler], names)))
     content = _edited(lines, changes).encode(encoding)
     readable = parsing.parse_readable(content)
