@@ -13,6 +13,8 @@ from wheelfix.package.contents import LARGEST_SOURCE
 # Python 3.10 parses none of these, and no Python parses the last few.
 STATEMENTS = {
     "type alias": "type Handle = ctypes.CDLL | _ext.Handle",
+    "plain alias": "type Handle = ctypes.CDLL",
+    "bound": "def close[T: ctypes.CDLL](handle: T): ...",
     "alias over several lines": "type Pair[T] = tuple[\n    T,  # first\n    T,\n]",
     "generic function": "@functools.cache\ndef first[T](items: list[T]) -> T:\n    return items[0]",
     "generic class": "class Box[T]:\n    async def get[U](self) -> T: ...",

@@ -16,6 +16,7 @@ from wheelfix.source.module import Module, absolute_name, last_name, start_of
 from wheelfix.source.patterns import UNKNOWN, Anchor, Pattern
 
 _ONLY_LOOK_AT_IT = ("callable", "cast", "hasattr", "isinstance", "issubclass")
+_FIELDS_WITH_A_TYPE = ("annotation", "bound", "returns", "slice")
 _FLAG_BITS = {"RTLD_GLOBAL": 0x100 | 0x8, "RTLD_NOLOAD": 0x4 | 0x10}  # on Linux and on macOS
 _PLACEHOLDER = re.compile(r"%[sd]|\{[^{}]*\}")
 _LIBRARY_PATTERN = re.compile(r"(^|/)lib[^/]*\*[^/]*$|\.(so|dylib|dll)\*?$")
@@ -114,12 +115,16 @@ class Reader:
     def _is_handed_on(self, reference: ast.AST) -> bool:
         """Say whether a function that is not called where it stands goes to code that may."""
         for parent, child in self.module.ancestors(reference):
-            if child in (getattr(parent, "annotation", None), getattr(parent, "returns", None)):
+            if any(child is getattr(parent, field, None) for field in _FIELDS_WITH_A_TYPE):
+                return False
+            if type(parent).__name__ == "TypeAlias":  # which is new in Python 3.12
                 return False
             if isinstance(parent, ast.Call) and last_name(parent.func) in _ONLY_LOOK_AT_IT:
                 return False
         parent = self.module.parents[reference]
-        is_inspected = ast.Attribute | ast.Compare | ast.If | ast.Subscript | ast.UnaryOp
+        is_inspected = (
+            ast.Attribute | ast.BinOp | ast.Compare | ast.If | ast.Subscript | ast.UnaryOp
+        )
         return not isinstance(parent, is_inspected) and not isinstance(reference, ast.alias)
 
     # Facts
