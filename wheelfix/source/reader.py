@@ -16,6 +16,7 @@ from wheelfix.source.module import Module, absolute_name, last_name, start_of
 from wheelfix.source.patterns import UNKNOWN, Anchor, Pattern
 
 _ONLY_LOOK_AT_IT = ("callable", "cast", "hasattr", "isinstance", "issubclass")
+_INSPECTIONS = (ast.Attribute, ast.BinOp, ast.Compare, ast.If, ast.Subscript, ast.UnaryOp)
 _FIELDS_WITH_A_TYPE = ("annotation", "bound", "returns", "slice")
 _FLAG_BITS = {"RTLD_GLOBAL": 0x100 | 0x8, "RTLD_NOLOAD": 0x4 | 0x10}  # on Linux and on macOS
 _PLACEHOLDER = re.compile(r"%[sd]|\{[^{}]*\}")
@@ -122,10 +123,8 @@ class Reader:
             if isinstance(parent, ast.Call) and last_name(parent.func) in _ONLY_LOOK_AT_IT:
                 return False
         parent = self.module.parents[reference]
-        is_inspected = (
-            ast.Attribute | ast.BinOp | ast.Compare | ast.If | ast.Subscript | ast.UnaryOp
-        )
-        return not isinstance(parent, is_inspected) and not isinstance(reference, ast.alias)
+        is_inspected = isinstance(parent, _INSPECTIONS) or isinstance(reference, ast.alias)
+        return not is_inspected
 
     # Facts
 
