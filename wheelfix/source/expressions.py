@@ -195,15 +195,13 @@ class Evaluator:
         name = dotted.rpartition(".")[2] or last_name(node)
         if name.startswith("RTLD_") or name == "DEFAULT_MODE":
             return Pattern(name)
-        if isinstance(node, ast.Name) and not dotted:
-            file, package = self._module.path, self._module.package
-            if name in ("__name__", "__package__"):
-                return Pattern(self._files.module_name(file) if name == "__name__" else package)
-        elif dotted:
-            file = self._file_of(dotted.rpartition(".")[0])
-        else:
-            return None
-        if name in ("__file__", "__path__"):
+        is_this_files = isinstance(node, ast.Name) and not dotted
+        if is_this_files and name == "__name__":
+            return Pattern(self._files.module_name(self._module.path))
+        if is_this_files and name == "__package__":
+            return Pattern(self._module.package)
+        if name in ("__file__", "__path__") and (is_this_files or dotted):
+            file = self._file_of(dotted.rpartition(".")[0]) if dotted else self._module.path
             return installed_at(file if name == "__file__" else paths.folder_of(file))
         return _CONSTANTS.get(dotted.replace("os.path.", "os."))
 
@@ -254,13 +252,11 @@ class Evaluator:
 
     def _assigned(self, target: ast.Name) -> list[Pattern]:
         match self._module.parents[target]:
-            case ast.Assign(value=value) | ast.NamedExpr(value=value):
+            case ast.Assign(value=value) | ast.NamedExpr(value=value) | ast.withitem(value):
                 return self._each([value])
             case ast.AnnAssign(value=value):
                 return self._each([value] if value else [])
             case ast.For(iter=value) | ast.comprehension(iter=value):
-                return self._each([value])
-            case ast.withitem(context_expr=value):
                 return self._each([value])
             case ast.AugAssign(op=operator, value=value) as statement:
                 use = ast.copy_location(ast.Name(target.id, ast.Load()), target)
@@ -336,8 +332,7 @@ class Evaluator:
     def _is_module(self, node: ast.expr) -> bool:
         """Tell the `os.path` of `os.path.join` from the object of a method."""
         dotted = self._module.dotted_name(node)
-        is_own = self._files.file_of(dotted.partition(".")[0]) is not None
-        return bool(dotted) and dotted not in _CONSTANTS and not is_own
+        return bool(dotted) and dotted not in _CONSTANTS and not self._files.is_own(dotted)
 
     def _returned_by(self, helper: Definition, call: ast.Call) -> list[Pattern]:
         exits = filter(self._may_run, self._module.exits.get(helper, ()))

@@ -145,6 +145,10 @@ class SourceFiles:
                 self._modules[last].setdefault(self.module_name(path), path)
         return self._modules[last].get(name) if name else None
 
+    def is_own(self, name: str) -> bool:
+        """Whether a dotted name, such as `pkg.util.load`, is of something in the package."""
+        return bool(name) and self.file_of(name.partition(".")[0]) is not None
+
     def files_run_by(self, name: str) -> Iterator[str]:
         """The package's files that importing a dotted name goes through, outermost first."""
         parts = name.split(".")

@@ -155,14 +155,14 @@ class Reader:
         is_lasting = action is not Action.ADD_DIRECTORY or not self._may_be_closed(site)
         facts = []
         for target in targets:
-            flow = Flow(self.module, self._runtime, partial(self._decide, evaluator, target.text))
-            always = is_lasting and target.is_certain and flow.runs(site) is True
+            always = is_lasting and target.is_certain
+            always = always and self.always_runs(site, evaluator, existing=target.text)
             facts.append(fact._replace(pattern=target, always=always))
         return facts
 
-    def always_runs(self, node: ast.AST) -> bool:
-        """Say whether a node runs whenever its body does."""
-        flow = Flow(self.module, self._runtime, partial(self._decide, self.evaluator, ""))
+    def always_runs(self, node: ast.AST, evaluator: Evaluator, existing: str = "") -> bool:
+        """Say whether a node runs whenever its body does, given a file at the path `existing`."""
+        flow = Flow(self.module, self._runtime, partial(self._decide, evaluator, existing))
         return flow.runs(node) is True
 
     def _decide(self, evaluator: Evaluator, existing: str, node: ast.AST) -> bool | None:
@@ -223,8 +223,8 @@ class Reader:
         second = evaluator.evaluate(arguments[1]) if arguments[1:] else []
 
         dotted = self.module.dotted_name(call.func)
-        is_own = dotted and self._files.file_of(dotted.partition(".")[0])
-        if is_own or (not dotted and last_name(call.func) in self.module.functions):
+        is_defined_here = not dotted and last_name(call.func) in self.module.functions
+        if is_defined_here or self._files.is_own(dotted):
             # The package's own function has facts of its own, which say more than "unknown".
             return [each for each in first if each.anchor is not Anchor.UNKNOWN]
         if action is Action.RUN:

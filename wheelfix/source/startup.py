@@ -146,7 +146,8 @@ class Scripts:
             for file in files:
                 if file.endswith((".py", ".pth")) and reader.flow.runs(call) is not False:
                     is_direct = callee is call.func and bool(dotted or isinstance(callee, ast.Name))
-                    yield _Call(file, name, is_direct and reader.always_runs(call))
+                    always = is_direct and reader.always_runs(call, reader.evaluator)
+                    yield _Call(file, name, always)
 
     def _star_imports(self, reader: Reader) -> list[str]:
         """List the package's files from which one of them imports every name."""
