@@ -23,14 +23,15 @@ from wheelfix.bundle.bundlers import BUNDLERS, Bundler
 from wheelfix.errors import InputError, RepairError
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import listing
-from wheelfix.package.base import Package, WritablePackage
+from wheelfix.package.base import Changes, Package, WritablePackage
 from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
 from wheelfix.resolve.resolver import after_edits
 from wheelfix.run import ignores
-from wheelfix.run.commit import write_copy_with_programs, write_repaired_copy
+from wheelfix.run.apply import apply
 from wheelfix.run.job import Job
 from wheelfix.run.plan import Plan, in_report_order
+from wheelfix.run.verify import verify_files
 
 
 class Bundling:
@@ -163,7 +164,9 @@ class Bundling:
         for move in moves:
             files[move.new_name] = wheel.open(plan.contents.by_name[move.old_name])
             files[move.old_name] = MemoryBlob(move.launcher)
-        write_copy_with_programs(wheel, files, destination, self._job.workers)
+        changes = Changes(files, executable=files)
+        with wheel.rewrite(changes, self._job.workers, destination) as rewritten:
+            rewritten.commit()
         plan = self._analyse(self._job, self._open(destination))
         moved = [move.fault for move in moves]
         return replace(plan, faults=in_report_order([*moved, *plan.faults]))
@@ -189,10 +192,14 @@ class Bundling:
 
     def _write(self, plan: Plan, folder: str) -> tuple[WritableWheel, Contents]:
         """Carry out a plan in the scratch folder, and check what was written."""
-        wheel = plan.contents.package
+        wheel, workers = plan.contents.package, self._job.workers
         assert isinstance(wheel, WritableWheel)
         destination = self._scratch / folder / wheel.path.name
-        contents = write_repaired_copy(plan, destination, self._job.workers)
+        with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
+            changes, fingerprints = apply(plan, Path(scratch), workers)
+            with wheel.rewrite(changes, workers, destination) as rewritten:
+                contents = verify_files(rewritten, plan, fingerprints, workers)
+                rewritten.commit()
         written = self._open(destination)
         return written, replace(contents, package=written)
 

@@ -1,21 +1,17 @@
 """Carrying out a plan: apply it, verify the result, and commit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from wheelfix.blob import Blob
 from wheelfix.faults import Fault
-from wheelfix.package.base import Changes, WritablePackage
-from wheelfix.package.contents import Contents
-from wheelfix.package.repack import WritableWheel
+from wheelfix.package.base import WritablePackage
 from wheelfix.report.model import LoadTest, Outcome, Report
 from wheelfix.run.apply import apply
 from wheelfix.run.job import Job
 from wheelfix.run.plan import Plan
 from wheelfix.run.verify import verify_files, verify_repair
-from wheelfix.workers import Workers
 
 
 def carry_out(job: Job, package: WritablePackage, plan: Plan) -> Report:
@@ -48,23 +44,3 @@ def run_load_test(job: Job, plan: Plan) -> tuple[LoadTest | None, Sequence[Fault
         return None, []
     job.reach("load-testing")
     return job.load_tester.run(plan.contents, plan.before)
-
-
-def write_repaired_copy(plan: Plan, destination: Path, workers: Workers) -> Contents:
-    """Carry out a wheel's plan in a copy, and return the checked contents of that copy."""
-    wheel = plan.contents.package
-    assert isinstance(wheel, WritableWheel)
-    with TemporaryDirectory(prefix="wheelfix-") as scratch:
-        changes, fingerprints = apply(plan, Path(scratch), workers)
-        with wheel.rewrite(changes, workers, destination) as rewritten:
-            contents = verify_files(rewritten, plan, fingerprints, workers)
-            rewritten.commit()
-    return contents
-
-
-def write_copy_with_programs(
-    wheel: WritableWheel, programs: Mapping[str, Blob], destination: Path, workers: Workers
-) -> None:
-    """Write a copy of a wheel in which these files are added or replaced, and are executable."""
-    with wheel.rewrite(Changes(programs, executable=programs), workers, destination) as rewritten:
-        rewritten.commit()
