@@ -7,7 +7,17 @@ import textwrap
 
 import pytest
 from support import wheels
-from support.commands import check, codes, left_alone, linux_only, messages, repair, repaired, run
+from support.commands import (
+    check,
+    cli,
+    codes,
+    left_alone,
+    linux_only,
+    messages,
+    repair,
+    repaired,
+    run,
+)
 from support.readers import links
 from support.toolchain import ARM_MAC, EXT, INTEL_MAC, LINUX, extension, library, program
 
@@ -328,6 +338,11 @@ def test_installed_package_is_weighed_too(build, venv):
     report = repair("pkg", installed=True, python=venv.python)
     assert (report.outcome, report.exit_code) == ("repaired", 0)
     assert codes(report, "warning") == {"unreachable-library", "missing-library"}
+
+
+def test_text_of_a_refused_repair_rates_what_it_would_have_fixed(build):
+    wheel = build(optional_files() | {MODULE: lacking()}, LINUX)
+    assert "warning[unreachable-library]" in cli("repair", wheel, status=1).stdout
 
 
 def test_request_for_an_optional_file_stays_an_error(build):

@@ -27,7 +27,8 @@ def carry_out(job: Job, package: WritablePackage, plan: Plan) -> Report:
         verified = verify_repair(written, plan)
         load_test, remarks = run_load_test(job, verified)
         if job.has_errors(plan, remarks):
-            return job.report("refused", plan.fully_rated(), remarks=remarks, load_test=load_test)
+            plan = job.fully_rated(plan)
+            return job.report("refused", plan, remarks=remarks, load_test=load_test)
 
         job.reach("committing")
         output = rewritten.commit()

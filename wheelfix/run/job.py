@@ -14,7 +14,7 @@ from wheelfix.report.terminal import Progress
 from wheelfix.rules import fragile
 from wheelfix.run.ignores import IgnoreList
 from wheelfix.run.plan import Plan
-from wheelfix.severity import finding_of
+from wheelfix.severity import finding_of, rate
 from wheelfix.workers import Workers, check_stop
 
 if TYPE_CHECKING:
@@ -54,6 +54,12 @@ class Job:
         """Say whether any of these faults is an error that the user has not accepted."""
         judged = self.ignore_list.mark_accepted(plan.contents, map(finding_of, faults))
         return any(each.severity == "error" and not each.accepted for each in judged)
+
+    def fully_rated(self, plan: Plan) -> Plan:
+        """Return the plan with a severity for every fault, as a repair that is refused shows."""
+        if self.rates_fixable:
+            return plan
+        return replace(plan, faults=rate(plan.faults, plan.before, plan.after))
 
     def report(
         self,

@@ -191,7 +191,7 @@ def _report_if_stopping(job: Job, plan: Plan) -> Report | None:
     """Return the report for a refusal or a dry run, or None if the repair is to go ahead."""
     # A wheel is all or nothing. What is already installed is better off with every fix.
     if job.leaves_errors(plan) and not job.options.installed:
-        return job.report("refused", plan.fully_rated())
+        return job.report("refused", job.fully_rated(plan))
     if job.options.dry_run and plan.has_changes:
         return job.report("planned", plan)
     if job.options.dry_run:

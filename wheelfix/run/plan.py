@@ -60,10 +60,6 @@ class Plan:
         changes = [self.binary_edits, self.source_edits, self.new_files, self.new_executables]
         return any(changes) or self.is_bundled
 
-    def fully_rated(self) -> "Plan":
-        """Return the plan with a severity for each fault that has a fix, too."""
-        return replace(self, faults=severity.rate(self.faults, self.before, self.after))
-
 
 def make_plan(
     contents: Contents,
