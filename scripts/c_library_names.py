@@ -1,4 +1,4 @@
-"""Write the list of symbols that glibc and musl have, for any architecture and version.
+"""Write the lists of the symbols that glibc and musl have, and of when glibc got each.
 
 The names come from the tables that the ziglang package links against, and not from this machine.
 """
@@ -6,6 +6,7 @@ The names come from the tables that the ziglang package links against, and not f
 import io
 import re
 import struct
+from collections import defaultdict
 from pathlib import Path
 
 import name_lists
@@ -13,6 +14,8 @@ import ziglang
 
 LIBC = Path(ziglang.__file__).parent / "lib" / "libc"
 HEADER = "Symbols, under the C libraries that have them. Made by scripts/c_library_names.py."
+RELEASES = "Symbols, under the glibc release that added them. Made by scripts/c_library_names.py."
+OLDEST_TAG = (2, 5)
 NEW_IN_MUSL = ("posix_getdents", "renameat2")  # added after 1.2.5, which ziglang has
 LAST = 0x80  # in a byte of a list or a number
 
@@ -26,27 +29,31 @@ def skip_number(file: io.BytesIO) -> None:
         pass
 
 
-def glibc_names() -> set[str]:
+def glibc_names() -> dict[str, tuple[int, int]]:
+    """Return each name with the first release that had it, on whichever architecture."""
     file = io.BytesIO((LIBC / "glibc" / "abilists").read_bytes())
     for _ in range(file.read(1)[0]):  # libraries
         read_name(file)
-    file.read(3 * file.read(1)[0])  # versions
+    versions = [struct.unpack("BBx", file.read(3)) for _ in range(file.read(1)[0])]
     for _ in range(file.read(1)[0]):  # targets
         read_name(file)
 
-    names = set()
+    names = {}
     has_size = False  # functions come first, and then the lists of variables
     while count := file.read(2):
         starts_symbol = True
         for _ in range(struct.unpack("<H", count)[0]):
             if starts_symbol:
-                names.add(read_name(file))
+                name = read_name(file)
             skip_number(file)  # its targets
             if has_size:
                 skip_number(file)
             starts_symbol = bool(file.read(1)[0] & LAST)  # its library
-            while not file.read(1)[0] & LAST:  # its versions
-                pass
+            index = 0
+            while not index & LAST:
+                (index,) = file.read(1)
+                version = versions[index & ~LAST]
+                names[name] = min(version, names.get(name, version))
         has_size = True
     return names
 
@@ -67,6 +74,13 @@ def large_file_aliases(glibc: set[str], musl: set[str]) -> set[str]:
 
 
 if __name__ == "__main__":
-    glibc, musl = glibc_names(), musl_names()
+    releases = glibc_names()
+    glibc, musl = set(releases), musl_names()
     musl |= large_file_aliases(glibc, musl)
     name_lists.write("c_library.txt", HEADER, {"glibc": glibc, "musl": musl})
+
+    added = defaultdict(set)
+    for name, release in releases.items():
+        if release > OLDEST_TAG:
+            added["{}.{}".format(*release)].add(name)
+    name_lists.write("glibc_releases.txt", RELEASES, added)

@@ -31,7 +31,7 @@ LOADER_ERROR = re.compile(
 
 def verdict(wheel: Path) -> str:
     """Check a wheel, and return `red`, `lowered`, `green` or `unreadable`."""
-    (result,) = session.run([wheel], Options(), write=False)
+    (result,) = session.run([wheel], Options(), write=False).results
     if result.report.error:
         return "unreadable"
     if result.report.exit_code:

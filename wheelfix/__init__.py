@@ -34,4 +34,5 @@ def _run(
     # Imported late, so that `wheelfix --help` and the hook need not load the whole program.
     from wheelfix.run import session
 
-    return [result.report for result in session.run(targets, options or Options(), write=write)]
+    run = session.run(targets, options or Options(), write=write)
+    return [result.report for result in run.results]

@@ -120,17 +120,18 @@ class Code(Enum):
         topic=Topic.DEPENDENCIES,
         severity="error",
         example='The import fails with "libpython3.12.so.1.0: cannot open shared object file".',
-        cause="A library links to libpython, which a statically linked Python does not have.",
+        cause="A library links to libpython, which a statically linked Python does not have. On "
+        "Android, it links to the libpython of one version, and the tag promises another too.",
         remedy="wheelfix removes the dependency. In a macOS file, or one that may start Python, it "
-        "leaves the dependency and gives a warning.",
+        "leaves the dependency and gives a warning. On Android, link to `libpython3.so`.",
         recipe=NO_LIBPYTHON,
     )
     MISSING_LIBRARY = Explanation(
         topic=Topic.DEPENDENCIES,
-        severity="error",
+        severity="error; warning where Python opens it by name, and the machine is not known",
         example="A module links to `libpq.so.5`, which only the build machine has.",
-        cause="Nothing provides a library that a binary depends on. On Windows, that can be the "
-        "DLL of another version of Python.",
+        cause="Nothing provides a library that a binary depends on, or that Python opens during "
+        "the import. On Windows, that can be the DLL of another version of Python.",
         remedy="For a wheel, pass `--bundle` to copy the library in, `--with` if another wheel has "
         "it, or `--exclude` if users install it. On your own machine, install the library.",
         prevention="Ship it and add an rpath, or require the package that has it.",
@@ -174,7 +175,8 @@ class Code(Enum):
         topic=Topic.DEPENDENCIES,
         severity="warning",
         example="A module finds `libfoo.so` through `/opt/foo/lib`, which users may not have.",
-        cause="Only a folder outside the package, or `LD_LIBRARY_PATH`, provides the library.",
+        cause="Only a folder outside the package, or `LD_LIBRARY_PATH`, provides the library. With "
+        "`--plat`, it can also be a desktop library that a minimal system lacks.",
         remedy="Pass `--exclude` if users install it there, or `--bundle` to copy it in.",
     )
     ASSUMED_SIBLING = Explanation(
@@ -218,7 +220,7 @@ class Code(Enum):
     )
     SHADOWED_LIBRARY = Explanation(
         topic=Topic.DEPENDENCIES,
-        severity="warning",
+        severity="warning; error if a sibling with an older copy is always imported first",
         example="A wheel ships `libssl.so.3`, but gets the system's if `import ssl` comes first.",
         cause="A shipped library has a common name, and the whole process uses whichever copy is "
         "loaded first. On Windows, the system's also wins if no DLL directory has the shipped one.",
@@ -358,8 +360,8 @@ class Code(Enum):
     )
     NEWER_THAN_TAG = Explanation(
         topic=Topic.FILES,
-        severity="warning",
-        example="A `manylinux_2_17` wheel needs `GLIBC_2.28`. It installs on CentOS 7, and fails.",
+        severity="error beyond `manylinux_2_28` or the Linux of `--plat`, else warning",
+        example="A `manylinux_2_17` wheel needs `GLIBC_2.34`. It installs on Debian 11, and fails.",
         cause="A binary needs a newer glibc, libstdc++ or macOS than the tag promises.",
         remedy="Build for the older system, or use the tag that the message names.",
     )
@@ -371,6 +373,15 @@ class Code(Enum):
         "has no build of it for the right one.",
         remedy="Build it for that Python, or correct the tag. Renaming it could hide an ABI "
         "mismatch.",
+    )
+    NOT_PURE = Explanation(
+        topic=Topic.FILES,
+        severity="error",
+        example="A `py3-none-any` wheel has `_ext.cpython-312-darwin.so`. It installs on Linux.",
+        cause="The tag says that the wheel is pure Python, but its import needs an extension "
+        "module that was built for one system.",
+        remedy="Tell the build backend of the module, so that it chooses a platform tag. For a "
+        "wheel that is built already, use `wheel tags`.",
     )
     MISSING_INIT_FUNCTION = Explanation(
         topic=Topic.FILES,
@@ -480,9 +491,9 @@ class Code(Enum):
     )
     FOREIGN_WHEEL = Explanation(
         topic=Topic.ENVIRONMENT,
-        severity="error for a module that was built for another machine, else warning",
+        severity="error for a module of another machine, and with `--plat`; else warning",
         example="Packages were installed on a Mac, and then copied to a Linux server.",
-        cause="The distribution came from a wheel for another system, machine or Python.",
+        cause="The package is, or came from, a wheel for another system, machine or Python.",
         remedy="Install it on the machine where it runs, or give pip that machine's `--platform` "
         "and `--python-version`.",
     )

@@ -18,6 +18,8 @@ class Options:
     dry_run: bool = False
     strict: bool = False
     jobs: int | None = None
+    plat: str | None = None  # for a check, the target; with `bundle`, the tag to aim for
+    python_version: str | None = None
 
     exclude: Sequence[str] = ()
     siblings: Sequence[StrPath] = ()  # --with
@@ -33,7 +35,6 @@ class Options:
     load_timeout: float = 120
 
     bundle: bool = False
-    plat: str | None = None
     only_plat: bool = False
     strip: bool = False
     require_archs: str | None = None

@@ -7,7 +7,7 @@ the user's machine, outside it.
 import functools
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 SITE = "lib/python3/site-packages"
@@ -92,11 +92,19 @@ def is_test(path: str) -> bool:
     return filename.startswith("test_") or not {"test", "tests"}.isdisjoint(folders[1:])
 
 
+def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
+    """Count the characters, or the parts of a path, that two sequences start with alike."""
+    for index, (ours, theirs) in enumerate(zip(one, other, strict=False)):
+        if ours != theirs:
+            return index
+    return min(len(one), len(other))
+
+
 def steps(start: str, target: str) -> tuple[int, list[str]]:
     """Return how far to go up from `start`, and which folders to enter, to reach `target`."""
     here = list(filter(None, start.split("/")))
     there = list(filter(None, target.split("/")))
-    shared = len(posixpath.commonprefix([here, there]))
+    shared = shared_length(here, there)
     return len(here) - shared, there[shared:]
 
 

@@ -121,7 +121,7 @@ def test_static_verdict_on_each_file_is_the_real_loaders(env, version, tmp_path)
     wheel = fetch(f"executorch-{version}-cp311-*linux*x86_64.whl")
     # With torch unseen it is repaired, so that only symbols can still be wrong.
     wheel = repair(wheel, wheel_dir=tmp_path / "out").output
-    ((report, loads, *_),) = session.run([wheel], Options(siblings=[env.site]), write=False)
+    ((report, loads, *_),) = session.run([wheel], Options(siblings=[env.site]), write=False).results
     accused = {each.file for each in report.findings if each.code == "undefined-symbol"}
     assert (report.exit_code, bool(accused)) == ((0, False) if version > "1.1" else (1, True))
 

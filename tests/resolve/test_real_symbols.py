@@ -74,7 +74,7 @@ class Pool:
 
 def complaints(workshop, wheel, folder):
     """The report, and what the real loader says of each top-level binary that it refuses."""
-    ((report, loads, *_),) = session.run([wheel], Options(), write=False)
+    ((report, loads, *_),) = session.run([wheel], Options(), write=False).results
     site = wheels.unpack(wheel, folder)
     said = {}
     for load in loads:

@@ -71,7 +71,7 @@ def graph(rng, builds):
 
 def agree(wheel, folder):
     """Whether the module loads, having made sure that the model and the loader say the same."""
-    ((_, loads, *_),) = session.run([wheel], Options(), write=False)
+    ((_, loads, *_),) = session.run([wheel], Options(), write=False).results
     (load,) = (each for each in loads if each.root.name == MODULE)
     needed = sorted({binding.filename.lower() for binding in load.bindings} & {*NAMES})
     result = wine.python("-S", "-c", PROBE, wheels.unpack(wheel, folder), *needed)

@@ -13,7 +13,7 @@ from wheelfix.run import session
 
 def test_shared_graph_is_searched_once(tmp_path):
     _, wheel = growth.shared_graph(40, tmp_path)
-    (result,) = session.run([wheel], Options(), write=False)
+    (result,) = session.run([wheel], Options(), write=False).results
     assert [len(load.nodes) for load in result.loads] == [21] * 20
     assert len({step for load in result.loads for step in load.steps}) == 40
 

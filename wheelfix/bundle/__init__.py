@@ -2,7 +2,8 @@
 
 `bundlers` describes each of those programs. Before one runs, `requirements` finds the siblings,
 `guesses` the libraries that a sibling is only assumed to have, `programs` moves executables, and
-`build_machine` decides which libraries to copy. Then `output` checks the result.
+`build_machine` decides which libraries to copy. Then `output` checks the result, or `too_new`
+explains a refusal.
 """
 
 import calendar
@@ -18,6 +19,15 @@ from wheelfix.bundle.bundlers import Bundler
 from wheelfix.errors import RepairError
 
 _BAD_USAGE = re.compile(r": error: ((argument|unrecognized arguments|ambiguous option)\b.*)")
+_TOO_NEW = re.compile(r'to "(\w+)" ABI because of the presence of too-recent versioned symbols')
+
+
+class TooNewError(RepairError):
+    """The bundler has refused a tag, because some file needs a newer system."""
+
+    def __init__(self, tag: str) -> None:
+        super().__init__(f"auditwheel refuses the tag {tag}, since some file needs a newer system")
+        self.tag = tag
 
 
 def run_bundler(bundler: Bundler, command: Sequence[str], wheel: Path, scratch: Path) -> Path:
@@ -35,6 +45,8 @@ def run_bundler(bundler: Bundler, command: Sequence[str], wheel: Path, scratch: 
     written = list(output.glob("*.whl"))
     if result.returncode or len(written) != 1:
         last_line = result.stdout.decode(errors="replace").strip().rpartition("\n")[2]
+        if refusal := _TOO_NEW.search(last_line):
+            raise TooNewError(refusal[1])
         tip = "Run --bundle on the wheel's own platform, with each library installed."
         if bad_usage := _BAD_USAGE.search(last_line):
             last_line, tip = bad_usage[1], "Correct the option that you passed for the bundler."

@@ -151,6 +151,13 @@ class AuditwheelForAndroid(Auditwheel):
     def places(self, filename: str, named: Sequence[str]) -> list[str]:
         return Bundler.places(self, filename, named)
 
+    def command(
+        self, excluded: Sequence[Exclusion], namespaces: Sequence[str], options: Options
+    ) -> list[str]:
+        # It leaves out libpython3.13.so unasked, but not the name that the stable ABI links to.
+        stable_abi = Exclusion("libpython3.so", ())
+        return super().command([*excluded, stable_abi], namespaces, options)
+
 
 class Delocate(Bundler):
     """It copies libraries into `.dylibs` under their own names."""

@@ -128,7 +128,8 @@ def loads_by_old_name(
 
     files = {file.path: file.name for file in given.files}
     for fact in given.python.find(Action.LOAD):
-        if fact.action is not Action.LOAD or "/" in fact.target:
+        # A line that opens whatever it is given says nothing of any one library.
+        if fact.action is not Action.LOAD or "/" in fact.target or fact.is_open_ended:
             continue
         if old_name := next(filter(fact.may_mean, new_names), None):
             library = fact.target if fact.is_exact else old_name

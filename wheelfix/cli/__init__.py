@@ -52,7 +52,8 @@ def _run(command: str, flags: grammar.Flags) -> int:
     if command == "hook":
         from wheelfix import hook
 
-        print(printable(hook.run(flags["action"], flags["targets"], flags.get("python"))))
+        lines = hook.run(flags["action"], flags["targets"], flags.get("python"))
+        output.write(map(printable, lines))
         return 0
     from wheelfix.cli import packages
 

@@ -40,7 +40,8 @@ Report which native libraries will not load, and why. It changes nothing.
 
 examples:
   wheelfix check dist/*.whl
-  wheelfix check --installed    check every package in the environment"""
+  wheelfix check --installed    check every package in the environment
+  wheelfix check --installed --path python --plat manylinux_2_34_aarch64"""
 _SHOW = """\
 Show a tree of the libraries that each binary loads, and where each is found.
 
@@ -119,6 +120,7 @@ def _parser() -> argparse.ArgumentParser:
 
     check = command("check", "report what is wrong, and change nothing", _CHECK)
     _add_common(check, ["text", "json", "github"])
+    _add_target(check)
     _add_load_test(check)
 
     show = command("show", "show where the loader finds each library", _SHOW)
@@ -191,6 +193,12 @@ def _add_common(command: argparse.ArgumentParser, formats: list[str]) -> None:
         help="neither repair nor fail on this code, in all files or those that match",
     )
     add("--baseline", metavar="REPORT.json", help="fail only on findings not in this report")
+
+
+def _add_target(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("checking for another machine").add_argument
+    add("--plat", metavar="TAG", help="its platform, such as manylinux_2_34_aarch64")
+    add("--python-version", metavar="X.Y", help="its version of CPython, such as 3.13")
 
 
 def _add_writing(command: argparse.ArgumentParser) -> None:

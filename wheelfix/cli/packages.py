@@ -24,6 +24,7 @@ from wheelfix.shell import as_glob, command_line
 _BUNDLER_OPTIONS = ("plat", "only_plat", "strip", "require_archs", "bundler_arg")
 _NOT_IN_OPTIONS = ("targets", "format", "verbosity", "config")
 _NOT_REPEATED = ("targets", "format", "verbosity", "dry_run")
+_OF_A_TARGET = ("plat", "python_version")
 _KEPT_FOR_A_BASELINE = ("installed", "python", "config", "exclude", "siblings", "ignore")
 _MOST_EXCLUDES = 4
 
@@ -31,13 +32,22 @@ _MOST_EXCLUDES = 4
 def run(command: str, flags: Flags) -> int:
     """Run one of the three commands, print its reports, and return the worst exit status."""
     for name in _BUNDLER_OPTIONS:
-        if flags.get(name) and not flags.get("bundle"):
+        if command == "repair" and flags.get(name) and not flags.get("bundle"):
             raise UsageError(f"--{name.replace('_', '-')} works only with --bundle")
+    uses_an_environment = any(map(flags.get, ("installed", "load_test", "test_command")))
+    if command != "repair" and uses_an_environment and "python" not in flags:
+        from wheelfix.package.interpreter import default_for_reading
+
+        # As a flag, it also leads a suggested repair to the same environment.
+        flags = flags | {"python": default_for_reading()}
+    settings = config.load(flags["config"])
+    if command != "repair":
+        settings.pop("plat", None)  # there it is the bundler's tag, and names no target
     given = {name: value for name, value in flags.items() if name not in _NOT_IN_OPTIONS}
-    options = Options(**config.load(flags["config"]) | given)
+    options = Options(**settings | given)
     log = output.emit_step if flags["verbosity"] == "verbose" else None
     with closing(Progress(sys.stderr, log)) as progress:
-        results = session.run(
+        ran = session.run(
             flags["targets"],
             options,
             write=command == "repair",
@@ -45,7 +55,7 @@ def run(command: str, flags: Flags) -> int:
             progress=progress,
         )
 
-    reports = [result.report for result in results]
+    reports = [result.report for result in ran.results]
     is_quiet = flags["verbosity"] == "quiet"
     view = output.View(
         command=command,
@@ -53,9 +63,9 @@ def run(command: str, flags: Flags) -> int:
         verbosity=flags["verbosity"],
         is_audit=not flags["targets"],
         next_step=None if is_quiet else _next_step(command, flags, options, reports),
-        system_step=None if is_quiet else _system_step(results),
+        system_step=None if is_quiet else _system_step(ran.results),
     )
-    output.emit(view, results)
+    output.emit(view, ran)
     return max((report.exit_code for report in reports), default=0)
 
 
@@ -92,13 +102,21 @@ def _next_step(
             repairable.append(report.source)
     unfixable = [finding for finding in left if finding.severity == "error" and not finding.fix]
 
+    has_target = command == "check" and any(name in flags for name in _OF_A_TARGET)
+    repair_flags = flags
+    if has_target:
+        repair_flags = {name: flags[name] for name in flags if name not in _OF_A_TARGET}
+
     # What is installed gets every fix, whatever else is wrong with it.
     can_repair_an_error = any(finding.severity == "error" and finding.fix for finding in left)
     if repairable and (not unfixable or (options.installed and can_repair_an_error)):
         names = repairable if options.installed else flags["targets"]
-        return NextStep("To repair it:", _wheelfix_command("repair", names, flags))
+        return NextStep("To repair it:", _wheelfix_command("repair", names, repair_flags))
     if not unfixable:
         return None
+    explain = NextStep("For the cause and the remedy:", f"wheelfix explain {unfixable[0].code}")
+    if has_target:
+        return explain  # the other commands know only this machine, or only the tags
     if options.installed:
         failing = next(report.source for report in reports if unfixable[0] in report.findings)
         where = {"python": flags.get("python"), "path": flags.get("path")}
@@ -108,11 +126,19 @@ def _next_step(
     missing = [name for finding in unfixable for name in finding.subjects]
     lacks_python = any(paths.matches_any(name, ["python3*.dll"]) for name in missing)
     if lacks_python or any(each.code != str(Code.MISSING_LIBRARY) for each in unfixable):
-        return NextStep("For the cause and the remedy:", f"wheelfix explain {unfixable[0].code}")
+        return explain
+    if not options.bundle and all(_is_a_fresh_build(each) for each in reports if each.exit_code):
+        # With --exclude it would keep a tag that PyPI refuses.
+        line = _wheelfix_command("repair", flags["targets"], flags | {"bundle": True})
+        return NextStep("To copy what is missing in from this machine:", line)
     if options.strict and (rpaths := _rpaths_that_stay(left)):
         # They stay for the missing libraries, and their warnings would still fail the run.
         flags = flags | {"keep_rpath": [*options.keep_rpath, *map(_as_pattern, rpaths)]}
     return _accept_missing("repair" if repairable else command, flags, options, unfixable)
+
+
+def _is_a_fresh_build(report: Report) -> bool:
+    return any(finding.code == str(Code.PLAIN_LINUX_TAG) for finding in report.findings)
 
 
 def _rpaths_that_stay(findings: Sequence[Finding]) -> list[str]:

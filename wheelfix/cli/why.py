@@ -9,6 +9,7 @@ from wheelfix.actions import Repair, SetVariable
 from wheelfix.cli.grammar import Flags
 from wheelfix.codes import Code
 from wheelfix.errors import UsageError
+from wheelfix.package.interpreter import default_for_reading
 from wheelfix.report import output
 from wheelfix.report.output import NextStep
 from wheelfix.report.terminal import Terminal
@@ -24,6 +25,8 @@ _PURPOSES: dict[type, str] = {Repair: "To repair it:", SetVariable: "To work aro
 
 def run(flags: Flags) -> int:
     """Answer one question about an environment."""
+    # As a flag, it also leads a suggested repair to the same environment.
+    flags = flags | {"python": flags.get("python") or default_for_reading()}
     question = " ".join(flags["targets"])
     if question == "-":
         question = _read_standard_input()

@@ -77,6 +77,8 @@ class Environment:
 
     def machine_for(self, platform: Platform) -> ThisMachine | None:
         """Return this machine, unless the platform is not the interpreter's or has no host."""
+        if not self.interpreter.is_here:
+            return None
         program = self.file_at(str(self.interpreter.program))
         python_binary = next(filter(platform.runs, program.binaries), None) if program else None
         if python_binary is None:
@@ -289,6 +291,18 @@ class Environment:
             return unlisted
         owners = [each.project for each in self.libraries if f"/{module}." in f"/{each.name}"]
         return list(dict.fromkeys(owners))
+
+    def has_module(self, top_level: str) -> bool:
+        """Say whether there is anything to import by a name such as `psycopg_binary`."""
+        return top_level in self._top_level_names
+
+    @cached_property
+    def _top_level_names(self) -> set[str]:
+        names = {name for tree in self._known_trees.values() for name in tree.modules}
+        for folder in self.interpreter.folders:
+            with suppress(OSError):
+                names.update(map(module_name, os.listdir(folder)))
+        return names
 
     def owner_of_module(self, module: str) -> str:
         """Return the distribution that has a module, or the nearest package above it.

@@ -21,9 +21,13 @@ if TYPE_CHECKING:
 
 def among(siblings: Sequence[Sibling], contents: Contents) -> Surroundings:
     """Return the surroundings of a wheel, where only the siblings count, and never this machine."""
-    if not contents.binaries:
-        return Surroundings()
     package = contents.metadata
+
+    def filenames() -> set[str]:
+        return {name for each in siblings if each.fits(package) for name in each.filenames}
+
+    if not contents.binaries:
+        return Surroundings(filenames=filenames)
     fitting = [sibling for sibling in siblings if sibling.fits(package)]
     folders: set[str] = set()
     for sibling in fitting:
@@ -32,7 +36,7 @@ def among(siblings: Sequence[Sibling], contents: Contents) -> Surroundings:
         nodes=libraries_named(contents.dependency_names, fitting, package),
         folders=frozenset(folders),
         lookup=functools.cache(lambda filename: libraries_named([filename], fitting, package)),
-        filenames=lambda: {name for sibling in fitting for name in sibling.filenames},
+        filenames=filenames,
     )
 
 
@@ -72,7 +76,10 @@ def in_environment(
         if key not in near_names and node.scheme == "site":
             elsewhere.setdefault(key, f"{node.evidence}/{paths.in_site(node.path)}")
 
+    is_here = environment.interpreter.is_here
     for place in sorted(_places_outside_site(contents, platform)):
+        if not is_here and (place.startswith("/") or environment.interpreter.given):
+            continue  # that file will not be deployed
         if outside := environment.file_at(_location_of(place, site)):
             nodes.append(replace(outside, path=place))
 
@@ -81,7 +88,7 @@ def in_environment(
             return own_site[0].version_of(project)
         return environment.version_of(project)
 
-    absolute_rpaths = (rpath for rpath in contents.rpaths if rpath.startswith("/"))
+    absolute_rpaths = (rpath for rpath in contents.rpaths if is_here and rpath.startswith("/"))
     return replace(
         near,
         nodes=nodes,
@@ -89,6 +96,7 @@ def in_environment(
         machine=environment.machine_for(platform),
         versions=nearest_version,
         declared_versions=environment.declared_versions,
+        has_module=environment.has_module,
         site_in_prefix="" if platform.routes_in_python else "/".join(site.parts[-3:]),
         existing_rpaths=frozenset(filter(os.path.isdir, absolute_rpaths)),
         elsewhere=elsewhere,

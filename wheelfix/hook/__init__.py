@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from wheelfix.errors import UsageError
 from wheelfix.package import atomic
 from wheelfix.package.interpreter import Interpreter, inspect
+from wheelfix.shell import command_line
 
 DEFAULT_NAMES = ("executorch",)
 SETTINGS_VERSION = 1
@@ -29,8 +30,8 @@ _PTH_LINE = (
 _NEEDS_START_FILE = (3, 18)
 
 
-def run(action: str, names: Sequence[str], python: str | None) -> str:
-    """Do it, and return the line to show."""
+def run(action: str, names: Sequence[str], python: str | None) -> list[str]:
+    """Do it, and return the lines to show."""
     if names and action != "install":
         raise UsageError(f"hook {action} takes no names")
     interpreter = inspect(python)
@@ -68,14 +69,23 @@ def _uninstall(site: Path) -> None:
         bytecode.unlink()
 
 
-def _status(interpreter: Interpreter) -> str:
+def _status(interpreter: Interpreter) -> list[str]:
     site = interpreter.purelib
     if not (site / f"{_MODULE}.pth").exists():
-        return f"The hook is not installed in {interpreter.prefix}."
+        return [f"The hook is not installed in {interpreter.prefix}."]
     settings = _read_settings(site)
     if not settings or not Path(settings["python"]).exists():
-        return f"The hook in {interpreter.prefix} is inactive. Run `wheelfix hook install` again."
-    return f"The hook is installed in {interpreter.prefix} for: {', '.join(settings['names'])}."
+        advice = "Run `wheelfix hook install` again."
+        return [f"The hook in {interpreter.prefix} is inactive. {advice}"]
+    status = f"The hook is installed in {interpreter.prefix} for: {', '.join(settings['names'])}."
+    if interpreter.site_of("pip"):
+        return [status]
+    repair = ["wheelfix", "repair", "--installed", *settings["names"]]
+    return [
+        status,
+        "That environment has no pip, and uv will never run the hook. After each install, run:",
+        f"  {command_line([*repair, '--python', str(interpreter.python)])}",
+    ]
 
 
 def _read_settings(site: Path) -> dict[str, Any]:

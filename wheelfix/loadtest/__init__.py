@@ -60,11 +60,15 @@ class LoadTester:
             faults: list[Fault] = []
             if resolution:
                 faults += checks.binaries(resolution, loads)
+            faults += checks.packages(contents)
             if self._options.test_command:
                 faults += checks.command(self._options.test_command)
         if any(fault.effect is Effect.FAILS for fault in faults):
             return "failed", faults
-        return "passed", faults
+        if checks.has_tested:
+            return "passed", faults
+        message = "It was not load-tested: it has no binary to load, and no package to import."
+        return "skipped", faults or [Fault(Code.NOT_LOAD_TESTED, Effect.NONE, "", message)]
 
     def _can_install(self, package: Package) -> bool:
         interpreter = self._interpreter

@@ -9,6 +9,7 @@ from wheelfix.binary.model import Kind
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.loadtest.trial import TrialEnvironment
+from wheelfix.package.contents import Contents
 from wheelfix.resolve.graph import Load
 from wheelfix.resolve.resolution import Resolution, has_init_function, modules_of
 from wheelfix.resolve.tree import Node
@@ -60,10 +61,14 @@ class Checks:
 
     def __init__(self, trial: TrialEnvironment) -> None:
         self._trial = trial
+        self._imported: set[str] = set()  # the modules that were tried, whatever came of it
+        self.has_tested = False  # a check has come to a verdict
 
     def binaries(self, resolution: Resolution, loads: Sequence[Load]) -> Iterator[Fault]:
         """Load each top-level binary alone, then all together, and import each module by name."""
         modules, other_pythons = self._sort_modules(resolution, loads)
+        self._imported.update(modules)
+        self.has_tested |= bool(loads)
         libraries = []
         for load in loads:
             if load.binary.kind is Kind.EXECUTABLE:
@@ -81,10 +86,19 @@ class Checks:
         unloadable = {fault.file for fault in failures}
         for name, node in modules.items():
             if node.name not in unloadable:
-                yield from self._import(name, node)
+                yield from self._import(name, node.name)
+
+    def packages(self, contents: Contents) -> Iterator[Fault]:
+        """Import each top-level package, unless the import of a module in it has done so."""
+        files = contents.python.files
+        names = {file.path: file.name for file in contents.files}
+        for name in files.public_imports(contents.metadata.name):
+            if not any(f"{each}.".startswith(f"{name}.") for each in self._imported):
+                yield from self._import(name, names.get(files.file_of(name) or "", ""))
 
     def command(self, command: str) -> Iterator[Fault]:
         """Run the user's shell command, in the working directory."""
+        self.has_tested = True
         if failure := self._trial.shell(command).failure:
             yield _failed("", f"The test command {failure}")
 
@@ -134,17 +148,19 @@ class Checks:
         files = [self._trial.location(load.root.path) for load in loads]
         return self._trial.python("-S", "-c", _LOAD, *files).failure
 
-    def _import(self, name: str, node: Node) -> Iterator[Fault]:
+    def _import(self, name: str, file: str) -> Iterator[Fault]:
         ending = self._trial.python("-c", _IMPORT, name)
         if ending.status == _LACKS_REQUIREMENT:
             lacking = ending.output.rpartition(" ")[2]
-            message = f"It loads, but could not be imported: this environment lacks {lacking}."
+            message = f"It could not be imported: this environment lacks {lacking}."
             advice = "Pass --python for an environment that has the package's requirements."
             yield Fault(
-                Code.NOT_LOAD_TESTED, Effect.NONE, node.name, message, advice, subjects=[lacking]
+                Code.NOT_LOAD_TESTED, Effect.NONE, file, message, advice, subjects=[lacking]
             )
-        elif ending.failure:
-            yield _failed(node.name, f"`import {name}` {ending.failure}")
+            return
+        self.has_tested = True
+        if ending.failure:
+            yield _failed(file, f"`import {name}` {ending.failure}")
 
     def _link_program(self, program: Node) -> Iterator[Fault]:
         """A program could do anything, so it is linked but not run."""

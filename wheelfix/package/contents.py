@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from packaging.tags import Tag
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, BinaryId, Dependency, SymbolTable
@@ -35,10 +37,13 @@ class Contents:
     malformed: Mapping[str, str]  # with the reason
     sources: Mapping[str, bytes]  # of a wheel, only those that may catch a load error
     parsed: "Parsed"  # the source files that a question has needed so far
+    target_tags: frozenset[Tag] = frozenset()  # those to judge it by, in place of its own
 
-    @property
+    @cached_property
     def metadata(self) -> Metadata:
         """The package's name, tags and requirements."""
+        if self.target_tags:
+            return replace(self.package.metadata, tags=self.target_tags)
         return self.package.metadata
 
     @property

@@ -82,6 +82,7 @@ class Interpreter:
     implementation: str
     abiflags: str
     platform: str
+    is_here: bool = True  # False where its packages are checked for another machine
 
     @property
     def cpython_abi(self) -> str | None:
@@ -94,6 +95,11 @@ class Interpreter:
     def latest_patch(self) -> str:
         """A full version to evaluate markers with, such as `3.12.99`."""
         return "{}.{}.99".format(*self.version)
+
+    @property
+    def place(self) -> str:
+        """Where its packages are, as a report names the environment."""
+        return ", ".join(map(str, self.given or [self.prefix]))
 
     def site_of(self, project: str) -> Site | None:
         """Return the first site that has a project."""
@@ -164,6 +170,27 @@ def inspect(
         abiflags=facts["abiflags"],
         platform=facts["platform"],
     )
+
+
+def default_for_reading() -> str | None:
+    """Return the environment for a command that changes nothing, where `inspect` takes another.
+
+    Such a command looks where `python` would, and takes a project's .venv before conda's base, as
+    uv does. A command that writes is not led to a Python that merely happens to be on PATH.
+    """
+    if os.environ.get("VIRTUAL_ENV"):
+        return None
+    has_project_venv = Path(".venv/pyvenv.cfg").is_file()
+    if os.environ.get("CONDA_PREFIX"):
+        is_base = os.environ.get("CONDA_DEFAULT_ENV") in ("base", "root")
+        return ".venv" if is_base and has_project_venv else None
+    if has_project_venv:
+        return None
+    for folder in filter(None, os.get_exec_path()):
+        # `python` may be Python 2.
+        if found := shutil.which("python3", path=folder) or shutil.which("python", path=folder):
+            return None if Path(found).parent == Path(sys.executable).parent else found
+    return None
 
 
 def _interpreter(python: StrPath | None) -> Path:

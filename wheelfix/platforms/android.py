@@ -19,7 +19,7 @@ _ARCH_OF_ABI = {"arm64_v8a": "aarch64", "armeabi_v7a": "armv7l", "x86_64": "x86_
 _LARGE_PAGE = 16 << 10
 _FIRST_WITH_RUNPATH = 24
 
-_LIBPYTHON = re.compile(r"libpython3(\.\d+[a-z]*)?\.so")
+_LIBPYTHON = re.compile(r"libpython3(\.(?P<minor>\d+)[a-z]*)?\.so")
 _COME_WITH_PYTHON = ("libcrypto_python.so", "libsqlite3_python.so", "libssl_python.so")
 # The NDK's stable libraries, each with the API level that brought it. Python needs 21 at least.
 _NDK_LIBRARIES = {
@@ -113,6 +113,10 @@ class Android(Platform):
 
     def system_name(self, filename: str) -> str | None:
         return filename if _is_provided(filename) else None
+
+    def python_of(self, filename: str) -> tuple[int, int] | None:
+        match = _LIBPYTHON.fullmatch(filename)
+        return (3, int(match["minor"])) if match and match["minor"] else None
 
     def route(self, start: str, folder: str) -> str | None:
         return elf_route(start, folder)

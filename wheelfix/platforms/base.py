@@ -2,11 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix import paths
-from wheelfix.binary.model import Binary, Dependency
+from wheelfix.binary.model import Binary, Dependency, Import
 from wheelfix.faults import Fault
 from wheelfix.platforms import runtimes
 from wheelfix.platforms.host import Host
@@ -43,6 +43,22 @@ class ModuleName(NamedTuple):
         return f"PyInit{ending}", f"PyModExport{ending}"
 
 
+class Imports(NamedTuple):
+    """The symbols that a binary takes from others."""
+
+    symbols: Sequence[Import]
+    is_left_to_system: Callable[[Import], bool]  # nothing that is loaded with it defines this one
+
+
+class MinimumGlibc(NamedTuple):
+    """The oldest release of glibc that a binary loads with, and what sets it."""
+
+    release: tuple[int, int]
+    versions: Sequence[str]  # such as GLIBC_2.34
+    unversioned: Sequence[str]  # the symbols of that release that it uses without a version
+    symbols: Sequence[str]  # all that are too new
+
+
 class Platform(ABC):
     """An operating system, on the architectures that one package's tags promise.
 
@@ -52,9 +68,11 @@ class Platform(ABC):
 
     binary_format: str  # the `Binary.format` of its files
     imports_globally = False  # an imported module shares its symbols, even without RTLD_GLOBAL
+    library_variable = ""  # the environment variable with more folders for its loader to search
     bundler: str | None = None  # a key of `bundle.bundlers.BUNDLERS`. None refuses --bundle
     has_modes = True  # a program runs only if its file is marked as executable
     routes_in_python = False  # binaries have no rpaths, so a package's Python adds each directory
+    is_target = False  # it is the machine that --plat names, and not the oldest of a tag's many
 
     def __init__(self, archs: frozenset[str], loader: Loader) -> None:
         self.archs = archs
@@ -72,6 +90,10 @@ class Platform(ABC):
     def can_share_machine(self, other: "Platform") -> bool:
         """Say whether one machine could run packages for both platforms."""
         return type(other) is type(self) and not self.archs.isdisjoint(other.archs)
+
+    def installs(self, other: "Platform") -> bool:
+        """Say whether this platform's oldest machine accepts a wheel for the other."""
+        return self.can_share_machine(other)
 
     def host(self, interpreter: "Interpreter", program: Binary) -> Host | None:
         """Return this machine as the interpreter sees it, or None if there is no model of that."""
@@ -92,6 +114,14 @@ class Platform(ABC):
     def flaws(self, file: str, binary: Binary) -> Iterable[Fault]:
         """Find the faults that a binary shows on its own. Each must have its `arch`."""
         return ()
+
+    def too_new(self, file: str, binary: Binary, imports: Imports) -> Iterable[Fault]:
+        """Find that a binary uses symbols which the oldest promised system does not have."""
+        return ()
+
+    def minimum_glibc(self, binary: Binary, imports: Imports) -> MinimumGlibc | None:
+        """Return the oldest glibc that a binary loads with, if the platform has such a thing."""
+        return None
 
     def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterable[Fault]:
         """Find the faults that show when Python opens the first file, and so loads them all."""
@@ -123,12 +153,20 @@ class Platform(ABC):
         """Return the dependency that gets the system's library of this name, if it has one."""
         return None
 
+    def may_have(self, name: str) -> bool:
+        """Say whether Python may find a library on the system by its file name, or by its stem."""
+        return True
+
     def guarantees(self, dependency: Dependency, binary: Binary) -> bool:
         """Say whether the tags guarantee a system library, in a version that suits the binary."""
         return True
 
     def is_driver(self, filename: str) -> bool:
         """Say whether the library comes with a device's driver, so that no wheel may ship it."""
+        return False
+
+    def is_for_desktops(self, filename: str) -> bool:
+        """Say whether the tags allow a system library that a minimal system does not have."""
         return False
 
     def is_runtime(self, filename: str) -> bool:
@@ -138,6 +176,10 @@ class Platform(ABC):
     def is_libpython(self, filename: str) -> bool:
         """Say whether the library is Python itself, and only some interpreters have it."""
         return False
+
+    def python_of(self, filename: str) -> tuple[int, int] | None:
+        """Return the one version of Python that has a library, where modules must link to it."""
+        return None
 
     def library_folder(self, path: str) -> str:
         """Return the folder that a person would say the library at `path` lies in."""

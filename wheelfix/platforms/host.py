@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -50,6 +51,11 @@ class Host(ABC):
         ]
         return any(os.path.isfile(place.path) for place in places)
 
+    def find_library(self, stem: str) -> bool:
+        """Say whether `ctypes.util.find_library` would find a library, such as `pq`."""
+        # The environment's Python may search folders of its own, as conda's does.
+        return self.finds(f"lib{stem}.so") or _is_on_this_machine(stem)
+
     def is_a_file(self, dependency: Dependency, binary: Binary) -> bool:
         """Say whether the system can have this library only as a file in one of those places."""
         return True
@@ -77,6 +83,14 @@ def system_packages(manager: str) -> dict[str, str]:
             if (name := names[_MANAGERS.index(manager)]) != "-":
                 packages[library] = name
     return packages
+
+
+@functools.cache
+def _is_on_this_machine(stem: str) -> bool:
+    import ctypes.util
+
+    # The name comes from a package, and is handed to the compiler and the linker.
+    return bool(re.fullmatch(r"\w[\w.+-]*", stem, re.ASCII) and ctypes.util.find_library(stem))
 
 
 def from_variable(variable: str, filename: str) -> Iterator[HostPlace]:

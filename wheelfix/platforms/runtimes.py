@@ -52,6 +52,14 @@ def c_libraries_with(name: str) -> Collection[str]:
     return _providers("c_library.txt").get(name, ())
 
 
+def glibc_release_of(name: str) -> tuple[int, int] | None:
+    """Return the release of glibc that added a name, unless every manylinux has it or none."""
+    for release in _providers("glibc_releases.txt").get(name, ()):
+        major, minor = release.split(".")
+        return int(major), int(minor)
+    return None
+
+
 def cpythons_with(name: str) -> Collection[str]:
     """Return the builds of CPython that export a name, if others are known not to."""
     return _providers("python_names.txt").get(name, ())

@@ -1,29 +1,30 @@
 """The report as JSON. docs/report.schema.json describes it; within a version it only grows."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from wheelfix import paths
-from wheelfix.report.model import Result
+from wheelfix.report.model import Result, Run
 from wheelfix.resolve.graph import Binding, Load, Rpath, State
 from wheelfix.resolve.tree import Node
 
 SCHEMA_VERSION = 1
 
 
-def render(command: str, results: Sequence[Result]) -> str:
+def render(command: str, run: Run) -> str:
     """Return the whole document as text."""
-    return json.dumps(document(command, results), indent=2)
+    return json.dumps(document(command, run), indent=2)
 
 
-def document(command: str, results: Sequence[Result]) -> dict[str, Any]:
+def document(command: str, run: Run) -> dict[str, Any]:
     """Build the document for a run."""
+    results = run.results
     return {
         "schema_version": SCHEMA_VERSION,
         "command": command,
         "exit_code": max((result.report.exit_code for result in results), default=0),
+        "environment": run.environment or None,
         "packages": [_package(result, with_loads=command == "show") for result in results],
     }
 
@@ -36,6 +37,8 @@ def _package(result: Result, *, with_loads: bool) -> dict[str, Any]:
         "exit_code": report.exit_code,
         "output": report.output and str(report.output),
         "load_test": report.load_test,
+        "has_binaries": report.has_binaries,
+        "oldest_glibc": report.oldest_glibc,
         "error": report.error,
         "tip": report.tip,
         "unjudged": list(report.unjudged),

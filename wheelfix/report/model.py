@@ -39,6 +39,8 @@ class Report:
     unjudged: tuple[str, ...] = ()  # the unseen libraries that it takes symbols from
     gone: tuple[Finding, ...] = ()  # what the baseline has, and the package no longer
     assumptions: tuple[Assumption, ...] = ()
+    has_binaries: bool = False  # for the platform that it was judged on
+    oldest_glibc: str | None = None  # that its required files load with, given a `plat`
 
 
 class Result(NamedTuple):
@@ -49,6 +51,14 @@ class Result(NamedTuple):
     repaired_loads: Sequence["Load"] = ()  # the same after a repair
     superseded: "Stamp | None" = None  # a wheel that was repaired in place, under a new name
     faults: Sequence["Fault"] = ()  # what the findings were made from
+
+
+class Run(NamedTuple):
+    """The results of one command, and what they are about."""
+
+    results: list[Result]
+    environment: str = ""  # the prefix that was looked at or tested in, or the folders of --path
+    target: str = ""  # as --plat and --python-version name it
 
 
 def is_advisory(finding: Finding) -> bool:

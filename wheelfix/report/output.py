@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TextIO
 
 from wheelfix.report import summary, text
-from wheelfix.report.model import Report, Result
+from wheelfix.report.model import Report, Result, Run
 from wheelfix.report.summary import Verbosity
 from wheelfix.report.terminal import Terminal, printable
 
@@ -40,21 +40,21 @@ class View:
     system_step: NextStep | None  # installs all the system packages that are missing
 
 
-def emit(view: View, results: Sequence[Result]) -> None:
+def emit(view: View, run: Run) -> None:
     """Print the results. Each format's module is imported only when it is used."""
     if view.format == "json":
         from wheelfix.report import data
 
-        print(data.render(view.command, results))
+        print(data.render(view.command, run))
     elif view.format == "mermaid":
         from wheelfix.report import graph
 
-        write(graph.mermaid(results))
+        write(graph.mermaid(run.results))
     elif view.format == "github":
-        _emit_github(view, results)
+        _emit_github(view, run)
     else:
-        _emit_text(view, results)
-    emit_unreadable(results)
+        _emit_text(view, run)
+    emit_unreadable(run.results)
 
 
 def emit_unreadable(results: Sequence[Result]) -> None:
@@ -113,9 +113,11 @@ def _write_to_stderr(lines: Iterable[str]) -> None:
         abandon(sys.stderr)
 
 
-def _emit_text(view: View, results: Sequence[Result]) -> None:
+def _emit_text(view: View, run: Run) -> None:
+    results = run.results
     terminal = Terminal.of(sys.stdout)
     next_step = view.next_step.lines(terminal) if view.next_step else []
+    setting = list(summary.setting(run, terminal))
     is_alone = len(results) == 1 and not view.is_audit
     for report, loads, *_ in results:
         if view.command == "show":
@@ -132,14 +134,14 @@ def _emit_text(view: View, results: Sequence[Result]) -> None:
         if details:
             details.append("")
         if is_alone:
-            write([*details, *next_step, *closing])
+            write([*details, *next_step, *setting, *closing])
         elif details:
             write([terminal.paint(f"== {report.source}", "title"), *details, *closing, ""])
         else:
             write(closing)
     if not is_alone:
         reports = [result.report for result in results]
-        write([*next_step, *summary.totals(reports, terminal, view.verbosity)])
+        write([*next_step, *setting, *summary.totals(reports, terminal, view.verbosity)])
     if view.system_step:
         write(["", *view.system_step.lines(terminal)])
 
@@ -160,14 +162,14 @@ def _details(report: Report, verbosity: Verbosity, terminal: Terminal) -> Iterat
         yield from text.brief(report.findings, terminal)
 
 
-def _emit_github(view: View, results: Sequence[Result]) -> None:
+def _emit_github(view: View, run: Run) -> None:
     from wheelfix.report import github
 
-    reports = [result.report for result in results]
+    reports = [result.report for result in run.results]
     write(github.annotations(reports))
     if view.verbosity == "normal":
         view = replace(view, verbosity="verbose")  # annotations are few, and point to the log
-    _emit_text(view, results)
+    _emit_text(view, run)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "ab") as file:

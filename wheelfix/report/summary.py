@@ -1,13 +1,15 @@
 """The line that sums up a package, and the lines that sum up a run."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+from packaging.version import Version
+
 from wheelfix.codes import Code
-from wheelfix.findings import Finding, count
-from wheelfix.report.model import Report, is_advisory, remaining
+from wheelfix.findings import Finding, count, listing
+from wheelfix.report.model import Report, Run, is_advisory, remaining
 from wheelfix.report.terminal import Terminal
 from wheelfix.report.text import kind_of
 
@@ -42,6 +44,24 @@ def summary(report: Report, verbosity: Verbosity) -> str:
     if report.output and str(report.output) != report.source:
         line += f" -> {report.output}"
     return line
+
+
+def setting(run: Run, terminal: Terminal) -> Iterator[str]:
+    """Name the environment and the target, and the oldest glibc that all the packages load with."""
+    if run.environment:
+        yield from terminal.paragraph("Environment:", run.environment, "dim")
+    if not run.target:
+        return
+    by_glibc: defaultdict[str, list[str]] = defaultdict(list)
+    for report, *_ in run.results:
+        if report.oldest_glibc:
+            by_glibc[report.oldest_glibc].append(os.path.basename(report.source))
+    text = f"{run.target}."
+    if by_glibc:
+        oldest = max(by_glibc, key=Version)
+        text += f" The oldest glibc that will do is {oldest}, because of"
+        text += f" {listing(by_glibc[oldest], most=3)}."
+    yield from terminal.paragraph("Target:", text, "dim")
 
 
 def totals(reports: Sequence[Report], terminal: Terminal, verbosity: Verbosity) -> Iterator[str]:
@@ -109,10 +129,12 @@ def _remarks(report: Report, verbosity: Verbosity) -> Iterator[str]:
         yield "-q shows only errors"
     if report.gone:
         yield f"{len(report.gone):,} gone since the baseline"
+    if not report.has_binaries:
+        yield "no native files"
     if report.load_test == "skipped":
         yield "not load-tested"
     elif report.load_test:
-        yield f"load test {report.load_test}"
+        yield f"{'load' if report.has_binaries else 'import'} test {report.load_test}"
 
 
 def _ending(report: Report) -> str:

@@ -69,12 +69,14 @@ class DllDirectories:
         self._libraries = [contents.by_name[name].path for name in contents.binaries]
 
         self._blocks: dict[str, DllBlock] = {}  # by the install path of their file
+        self._pth_files: dict[str, bytes] = {}  # those that have to import a block, as they will be
         self._new_folders: set[str] = set()
         for binary_id, edit in edits.items():
             self._new_folders.update(self._folders_of(binary_id.file, edit))
             for init, block in self._blocks_for(binary_id.file, edit):
                 self._blocks[init] = self._blocks.get(init, DllBlock()) | block
-        sources = {}
+                self._pth_files |= self._pth_files_for(binary_id.file, init)
+        sources = dict(self._pth_files)
         for init, block in self._blocks.items():
             sources[init] = self._with_block(init, block) or contents.python.files.read(init)
         self._python = contents.python.with_changes(sources)
@@ -235,15 +237,16 @@ class DllDirectories:
             return _NO_PLACE
         for init, block in self._blocks_for(file, edit):
             name = self._name_of(init)
-            if reason := self._contents.package.why_not_editable(name):
-                return reason
+            for each in [name, *map(self._name_of, self._pth_files_for(file, init))]:
+                if reason := self._contents.package.why_not_editable(each):
+                    return reason
             if self._with_block(init, block) is None:
                 return f"{name} could not be edited safely. Call os.add_dll_directory by hand."
         return ""
 
     def new_sources(self, edited: Mapping[str, bytes]) -> dict[str, bytes]:
         """Return by name the files that make the edits, on top of what other fixes `edited`."""
-        sources = {}
+        sources = {self._name_of(path): content for path, content in self._pth_files.items()}
         for init, block in self._blocks.items():
             name = self._name_of(init)
             source = add_block(edited.get(name) or self._contents.python.files.read(init), block)
@@ -264,9 +267,12 @@ class DllDirectories:
             diff: list[str] = []
             for init, block in self._blocks_for(fault.file, fault.edit):
                 fix += [f"in {self._name_of(init)}, {phrase}" for phrase in block.describe()]
-                if init not in diffed:
-                    diffed.add(init)
-                    diff += self._diff(init)
+                pth_files = self._pth_files_for(fault.file, init)
+                fix += (f"in {self._name_of(each)}, import that file" for each in pth_files)
+                for path in [init, *pth_files]:
+                    if path not in diffed:
+                        diffed.add(path)
+                        diff += self._diff(path)
             described.append(replace(fault, fix=tuple(fix), diff="\n".join(diff)))
         return described
 
@@ -285,6 +291,19 @@ class DllDirectories:
                     far.append("Scripts" if folder == paths.SCHEME_ROOTS["scripts"] else folder)
             yield init, DllBlock(folders=tuple(near), prefix_folders=tuple(far), preload=edit.link)
 
+    def _pth_files_for(self, file: str, init: str) -> dict[str, bytes]:
+        """The new content of each .pth file that has to import a block, so that it runs."""
+        if init != self._placement.startup_module:
+            return {}
+        files = self._contents.python.files
+        line = f"import {files.module_name(init)}".encode()
+        leading = self._placement.leading_to(self._contents.by_name[file].path)
+        changed = {}
+        for pth in filter(None, map(self._placement.pth_for, map(paths.folder_of, leading))):
+            if line not in files.read(pth).splitlines():
+                changed[pth] = files.read(pth).rstrip(b"\r\n") + b"\r\n" + line + b"\r\n"
+        return changed
+
     def _folders_of(self, file: str, edit: Edit) -> list[str]:
         here = paths.folder_of(self._contents.by_name[file].path)
         return [paths.normalise(ORIGIN.expand(rpath, here) or rpath) for rpath in edit.add]
@@ -293,11 +312,11 @@ class DllDirectories:
         return add_block(self._contents.python.files.read(init), block)
 
     def _name_of(self, init: str) -> str:
-        """What the package lists an `__init__.py` as, or will once it is made."""
+        """What the package lists a source file as, or will once it is made."""
         folder = paths.folder_of(init)
         beside = [file for file in self._contents.files if paths.folder_of(file.path) == folder]
         same = [file for file in beside if file.path == init]
-        return paths.join(paths.folder_of((same or beside)[0].name), "__init__.py")
+        return paths.join(paths.folder_of((same or beside)[0].name), paths.basename(init))
 
     def _diff(self, init: str) -> Iterable[str]:
         old = parsing.decode(self._contents.python.files.read(init))[0].splitlines()

@@ -1,4 +1,4 @@
-"""Choosing the `__init__.py` that gets a block of DLL directories."""
+"""Choosing the file that gets a block of DLL directories. Nearly always it is an `__init__.py`."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -46,7 +46,18 @@ class Placement:
             return inits[-1]
         if self._may_become_a_package(folder) and self._files.packages_above(module):
             return f"{folder}/__init__.py"
-        return None
+        # A module that is importable only thanks to a .pth file is served from that file.
+        return self.startup_module if self.pth_for(folder) else None
+
+    @cached_property
+    def startup_module(self) -> str:
+        """The new file that holds the block for a .pth file, which imports it."""
+        project = self._contents.metadata.name.replace("-", "_")
+        return f"{paths.SITE}/_wheelfix_dlls_of_{project}.py"
+
+    def pth_for(self, folder: str) -> str | None:
+        """The package's .pth file that puts a folder on `sys.path`, if there is one."""
+        return self._files.added_to_sys_path.get(folder)
 
     def _for_library(self, library: str) -> list[str | None]:
         """It is opened by its path, so the block has to run before the Python that loads it."""

@@ -89,7 +89,7 @@ WELL_KNOWN = {f"{SITE}/{known.folder}": known for known in _FOLDERS}
 CUDA_PROJECTS = ("nvidia-*", "cuda-toolkit")
 
 # Programs in these folders are started by a command of the same name, which first adds a folder
-# of libraries to the loader's search path.
+# of libraries to the loader's search path. That code is another package's, so it cannot be read.
 LAUNCHED_WITH = {f"{SITE}/cmeel.prefix/bin": f"{SITE}/cmeel.prefix/lib"}
 
 # Plugins that native code opens only for hardware that a machine may lack, such as a GPU.

@@ -53,6 +53,24 @@ def by_soname(resolution: Resolution, miss: Binding) -> Choice | None:
     return _nearest(candidates, miss)
 
 
+def by_bundled_name(resolution: Resolution, miss: Binding) -> Choice | None:
+    """Choose the package's copy of the library, which a bundler has renamed.
+
+    A bundler that misses one of the files that need `libtbb.so.12` leaves it asking for that name,
+    while the wheel has `libtbb-0d8fc6d2.so.12.2`.
+    """
+    if resolution.platform.routes_in_python or _system_path_names_it(miss):
+        return None
+    copies = []
+    for node in resolution.native:
+        original = paths.without_hash(node.filename)
+        is_a_release = ".so." in miss.filename and original.startswith(f"{miss.filename}.")
+        if original != node.filename and (original == miss.filename or is_a_release):
+            copies.append(node)
+    candidates = _usable(copies, miss)
+    return _nearest(candidates, miss) if candidates else None
+
+
 def system_places(resolution: Resolution, miss: Binding) -> list[str]:
     """The places outside the package where a user's machine might have this library."""
     folders = []

@@ -55,6 +55,10 @@ def _not_installed(project: str) -> str:
     return ""
 
 
+def _may_have(module: str) -> bool:
+    return True
+
+
 def _not_required(project: str) -> Mapping[str, "SpecifierSet"]:
     return {}
 
@@ -74,6 +78,7 @@ class Surroundings:
     versions: Callable[[str], str] = _not_installed  # of any project, and empty if it is absent
     # The versions of a project that each installed distribution allows.
     declared_versions: Callable[[str], Mapping[str, "SpecifierSet"]] = _not_required
+    has_module: Callable[[str], bool] = _may_have  # whether a top-level name can be imported
     site_in_prefix: str = ""  # the real path from the prefix to site-packages
     existing_rpaths: frozenset[str] = frozenset()  # absolute ones that lead somewhere
     elsewhere: Mapping[str, str] = field(default_factory=dict)  # by name, in other site-packages

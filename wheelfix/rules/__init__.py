@@ -11,9 +11,11 @@ from wheelfix.rules import (
     dependencies,
     files,
     fragile,
+    libpython,
     modules,
     rpaths,
     symbols,
+    system,
     windows,
 )
 
@@ -31,11 +33,14 @@ LOAD_RULES: tuple[Rule, ...] = (
 # These see it only when the others have no edit left to ask for: they cost more, or never edit.
 LATE_RULES: tuple[Rule, ...] = (
     symbols.check,
+    system.check,
     files.check_modes,
     modules.check_suffixes,
     modules.check_init_functions,
     modules.check_python_symbols,
+    libpython.check_versions,
     copies.check,
+    copies.check_siblings,
     fragile.check,
     windows.check_runtimes,
     fragile.assumptions,

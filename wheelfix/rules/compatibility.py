@@ -31,7 +31,7 @@ def check(
     """Report a distribution that was built for another machine, Python, NumPy or requirement."""
     if not contents.binaries:
         return
-    if fault := _foreign_wheel(contents, package, interpreter, runs_here):
+    if interpreter.is_here and (fault := _foreign_wheel(contents, package, interpreter, runs_here)):
         yield fault
     yield from _numpy_1_builds(contents, package, interpreter)
     if any(map(paths.looks_like_library, contents.binaries)):

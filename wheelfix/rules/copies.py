@@ -1,16 +1,22 @@
-"""Libraries of which one process can load two copies."""
+"""Libraries of which one process can load two copies, or the wrong one."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
-from wheelfix import paths
+from wheelfix import paths, remedies
+from wheelfix.binary import mangling
 from wheelfix.binary.model import Kind
 from wheelfix.codes import Code
+from wheelfix.errors import MalformedBinaryError
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import listing
-from wheelfix.resolve.graph import Load
+from wheelfix.findings import count, listing
+from wheelfix.resolve import siblings
+from wheelfix.resolve.graph import Binding, Load
 from wheelfix.resolve.resolution import Resolution
+from wheelfix.resolve.scope import library_in
 from wheelfix.resolve.tree import Node, Origin
+from wheelfix.source.calls import Action
 
 
 def check(resolution: Resolution) -> Iterator[Fault]:
@@ -27,6 +33,70 @@ def check(resolution: Resolution) -> Iterator[Fault]:
             )
             advice = "Link everything against one copy."
             yield Fault(Code.TWO_COPIES, Effect.LOADS, "", message, advice, subjects=[name])
+
+
+def check_siblings(resolution: Resolution) -> Iterator[Fault]:
+    """Find a library that loses to an older namesake in a sibling that is imported first."""
+    namesakes = [node for node in resolution.surroundings.nodes if node.origin is Origin.SIBLING]
+    for binding in resolution.distinct_bindings() if namesakes else ():
+        ours = binding.provider
+        if ours is None or ours.origin is not Origin.PACKAGE:
+            continue
+        for theirs in namesakes:
+            if theirs.filename != ours.filename or theirs.is_same_as(ours):
+                continue
+            first = _import_before(resolution, binding.requester, siblings.top_level(theirs.path))
+            with suppress(MalformedBinaryError):
+                if first and (lacking := _lacking_in(theirs, resolution, binding, ours)):
+                    yield _shadowed(binding, theirs, first, lacking)
+
+
+def _import_before(resolution: Resolution, node: Node, package: str) -> str:
+    """Return the place where a package is always imported before a file is loaded, if any."""
+    python = resolution.contents.python
+    if f"{paths.SITE}/{package}" in resolution.contents.folders:
+        return ""
+    module, *_ = (load.root for load in resolution.loads_of[node])
+    place = ""
+    for fact in python.startup(module.path, only_certain=True):
+        if python.loads(fact, module.path):
+            return place
+        if fact.action is Action.IMPORT and fact.target.partition(".")[0] == package:
+            place = place or (fact.place if fact.always else "")
+    return place
+
+
+def _lacking_in(theirs: Node, resolution: Resolution, binding: Binding, ours: Node) -> list[str]:
+    """List the symbols that a binary would miss, if the loader took the other file for its own."""
+    nodes = binding.requester, ours, theirs
+    user, own, other = (library_in(resolution, node, binding.binary.arch) for node in nodes)
+    if user is None or own is None or other is None:
+        return []
+    answers = resolution.platform.loader.answers_to(other.binary.soname, None)
+    if paths.name_key(binding.dependency.name) not in answers:
+        return []
+    provided = filter(own.symbols.provides, user.symbols.imports)
+    return [symbol.name for symbol in provided if not other.symbols.provides(symbol)]
+
+
+def _shadowed(binding: Binding, theirs: Node, place: str, lacking: Sequence[str]) -> Fault:
+    names = listing([mangling.demangled(name) for name in sorted(lacking, key=len)[:3]])
+    if len(lacking) > 3:
+        names = f"{count(len(lacking), 'symbol')}, such as {names}"
+    message = (
+        f"It needs the package's {binding.filename}, but gets {paths.display(theirs.path)}, since "
+        f"that package is imported first ({place}). That copy lacks {names}."
+    )
+    owner = theirs.seen_file.owner if theirs.seen_file else None
+    return Fault(
+        Code.SHADOWED_LIBRARY,
+        Effect.FAILS,
+        binding.requester.name,
+        message,
+        "Require a newer release of that package, or give the library a unique name.",
+        subjects=[binding.filename, *lacking],
+        actions=remedies.move(owner, ">") if owner else (),
+    )
 
 
 def _copies_that_meet(loads: Sequence[Load]) -> Iterator[tuple[str, set[Node]]]:

@@ -52,6 +52,7 @@ def _answer(resolution: Resolution, miss: Binding) -> Fault | providers.Choice |
         or _from_the_system(resolution, miss)
         or _in_another_site(resolution, miss)
         or providers.by_soname(resolution, miss)
+        or providers.by_bundled_name(resolution, miss)
     )
 
 
@@ -167,6 +168,6 @@ def _advice(resolution: Resolution, filenames: Sequence[str]) -> str:
     if resolution.platform.bundler is None:
         return f"Link it statically, or pass {flags} if users provide it themselves."
     return (
-        f"Pass {flags} if users install it themselves, --with PATH if another wheel has it, "
-        "or --bundle to copy it in from this machine."
+        "Pass --bundle to copy it in from this machine, --with PATH if another wheel has it, "
+        f"or {flags} if users install it themselves."
     )

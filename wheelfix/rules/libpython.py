@@ -1,14 +1,16 @@
 """Dependencies on libpython, which an extension module should not have and an embedder needs."""
 
 import re
+from collections.abc import Iterator
 
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Edit, Kind
 from wheelfix.codes import Code
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.faults import Effect, Fault
-from wheelfix.resolve.graph import Binding, LoadStep
-from wheelfix.resolve.resolution import Resolution
+from wheelfix.platforms import pythons
+from wheelfix.resolve.graph import Binding, LoadStep, State
+from wheelfix.resolve.resolution import Resolution, modules_of
 from wheelfix.resolve.scope import library_in
 from wheelfix.resolve.tree import Node, Origin
 
@@ -40,6 +42,26 @@ def kept(miss: Binding) -> Fault:
         "An extension module should not link to Python. If this embeds Python, pass --exclude.",
         subjects=[miss.filename],
     )
+
+
+def check_versions(resolution: Resolution) -> Iterator[Fault]:
+    """Find the modules that link to one version's libpython, where the tag promises others."""
+    if not any(map(resolution.platform.python_of, resolution.contents.dependency_names)):
+        return
+    for node, name in modules_of(resolution).items():
+        promised = pythons.versions_for(name, resolution.contents.metadata)
+        for binding in resolution.load(node, node.binaries[0].arch).bindings:
+            linked = resolution.platform.python_of(binding.filename)
+            others = [pythons.spelt(each) for each in promised if linked and each != linked]
+            if others and binding.state is State.SYSTEM:
+                yield Fault(
+                    Code.LINKS_LIBPYTHON,
+                    Effect.FAILS,
+                    binding.requester.name,
+                    f"It needs {binding.filename}, but the tag also promises Python {others[0]}.",
+                    "Link it to libpython3.so for the stable ABI, or tag the wheel for one Python.",
+                    subjects=[binding.filename],
+                )
 
 
 def is_embedded(resolution: Resolution, node: Node) -> bool:

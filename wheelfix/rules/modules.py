@@ -32,11 +32,14 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
     metadata = resolution.contents.metadata
     abis = {name.abi for name in modules.values()}
     machine = resolution.surroundings.machine
+    is_wheel = not resolution.surroundings.is_installed  # other code may have no tags of its own
 
     def is_importable(node: Node, name: ModuleName, tag: Tag) -> bool:
         if machine:
             suffix = node.filename.removeprefix(name.stem)
             return suffix in machine.host.interpreter.extension_suffixes
+        if is_wheel and pythons.is_one_of_many(tag, name, abis, metadata):
+            return False
         return resolution.platform.imports_from(name) and pythons.imports(tag, name, abis)
 
     left_out: dict[str, Tag] = {}  # by stem, the first tag that has no build of it

@@ -1,4 +1,4 @@
-"""A `try` that loads one of the package's own libraries, and hides the failure."""
+"""A `try` that loads one of the package's own libraries, and hides the failure or meets it."""
 
 import ast
 import functools
@@ -39,6 +39,7 @@ def check(contents: Contents, repaired: Resolution | None) -> Iterator[Fault | A
         for line, code in reader.module.skipped.items():
             if may_call(code.encode(), Action.LOAD):
                 yield _not_read(file, f"Its line {line} could not be parsed by this Python")
+        yield from _never_there(file, reader.loads_with_a_warning(), shipped, repaired)
         hidden = {}
         for clause, loads in reader.silenced_loads().items():
             # The added code cannot tell the loads of one `try` apart, so all have to be ours.
@@ -47,6 +48,24 @@ def check(contents: Contents, repaired: Resolution | None) -> Iterator[Fault | A
                 hidden[clause] = list(dict.fromkeys(map(paths.basename, libraries)))
         if hidden:
             yield _fault(contents, file, hidden)
+
+
+def _never_there(
+    file: File, loads: Iterable["Fact"], shipped: Sequence[str], repaired: Resolution | None
+) -> Iterator[Fault]:
+    """Yield a fault for each load that is meant to work, of a file that the package lacks."""
+    for fact in loads:
+        name = paths.basename(fact.target)
+        in_siblings = repaired.surroundings.filenames() if repaired else set()
+        if name in in_siblings or any(map(fact.may_mean, shipped)):
+            continue
+        message = (
+            f"Line {fact.line} loads {name}, and the package has no such library. Every import "
+            "gives the warning of that line's handler."
+        )
+        advice = "Check that the build made it, and that the wheel includes it."
+        code = Code.MISSING_LIBRARY
+        yield Fault(code, Effect.MAY_FAIL, file.name, message, advice, subjects=[name])
 
 
 def _not_read(file: File, reason: str) -> Assumption:

@@ -1,7 +1,6 @@
 """Imported symbols that nothing in a load defines, and why. See docs/design/symbols.md."""
 
 import bisect
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from wheelfix.resolve.graph import Load, LoadStep, State
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.scope import Library, Scope, SymbolLookup, library_in
 from wheelfix.resolve.tree import Node, Origin
+from wheelfix.rules.system import imports_of
 from wheelfix.source.calls import Action
 
 # A library is a suspect if it has a name that starts alike, up to the end of a namespace or prefix.
@@ -195,6 +195,7 @@ def _why_not_link(resolution: Resolution, load: Load, definer: Library) -> str:
             return f"{name} needs {binding.filename}, which users may not have"
     files = [(step.node.name, step.binary) for step in its_load.steps]
     flaws = [*platform.flaws_when_opened(files), *platform.flaws(*files[0])]
+    flaws += platform.too_new(*files[0], imports_of(resolution, definer.node, definer.binary))
     if any(flaw.effect in (Effect.FAILS, Effect.MAY_FAIL) for flaw in flaws):
         return f"{name} may not load everywhere"
 
@@ -327,7 +328,7 @@ class _Diagnosis:
         for library, names in self._sorted_exports.items():
             at = bisect.bisect_left(names, symbol.name)
             for neighbour in names[max(at - 1, 0) : at + 1]:
-                shared = os.path.commonprefix([symbol.name, neighbour])  # noqa: RUF071 (no paths)
+                shared = symbol.name[: paths.shared_length(symbol.name, neighbour)]
                 if len(shared) > len(longest):
                     best, longest = library, shared
         if _SHARED_PREFIX.match(longest):

@@ -17,7 +17,7 @@ from pathlib import Path
 from wheelfix import bundle, paths
 from wheelfix.binary.model import BinaryId, Edit
 from wheelfix.blob import Blob, MemoryBlob
-from wheelfix.bundle import build_machine, guesses, output, programs
+from wheelfix.bundle import build_machine, guesses, output, programs, too_new
 from wheelfix.bundle.build_machine import Externals
 from wheelfix.bundle.bundlers import BUNDLERS, Bundler
 from wheelfix.errors import InputError, RepairError
@@ -29,7 +29,7 @@ from wheelfix.package.repack import WritableWheel
 from wheelfix.resolve.resolver import after_edits
 from wheelfix.run import ignores
 from wheelfix.run.apply import apply
-from wheelfix.run.job import Job
+from wheelfix.run.job import Job, RefusedError
 from wheelfix.run.plan import Plan, in_report_order
 from wheelfix.run.verify import verify_files
 
@@ -91,7 +91,11 @@ class Bundling:
         given = first.after
         assert given is not None
 
-        bundled, second = self._run_bundler(first, bundler, externals)
+        try:
+            bundled, second = self._run_bundler(first, bundler, externals)
+        except bundle.TooNewError as refusal:
+            culprits = list(too_new.faults(refusal.tag, given, externals))
+            raise RefusedError(str(refusal), culprits) from None
         copied = output.check_copies(given, second.contents, bundler)
         if edits := output.rpaths_to_restore(given, second.contents, bundler, externals):
             bundled, _ = self._write(_with_only(second, edits), "restored")

@@ -8,7 +8,7 @@ from wheelfix import paths, severity
 from wheelfix.codes import Code, code_named
 from wheelfix.errors import UsageError
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import Finding
+from wheelfix.findings import Assumption, Finding
 from wheelfix.options import Options
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
@@ -68,6 +68,12 @@ class IgnoreList:
         if known := self._known(contents):
             return known.gone(list(findings))
         return []
+
+    def note_assumptions(self, assumptions: Iterable[Assumption]) -> None:
+        """Remember the libraries that are left to users, which Python may open by name."""
+        for each in assumptions:
+            if each.kind == "user-library":
+                self._dependency_names.update(each.subjects)
 
     def note_dependencies(self, resolution: Resolution) -> None:
         """Remember the libraries that a package asks for, which an exclude could be meant for."""

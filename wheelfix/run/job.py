@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.environment.siblings import Sibling
+from wheelfix.errors import RepairError
 from wheelfix.faults import Fault
 from wheelfix.findings import Assumption
 from wheelfix.options import Options
@@ -21,6 +22,15 @@ if TYPE_CHECKING:
     from wheelfix.bundle.requirements import BuildSiblings
     from wheelfix.environment.installed import Environment
     from wheelfix.loadtest import LoadTester
+    from wheelfix.platforms.deployment import Deployment
+
+
+class RefusedError(RepairError):
+    """A repair has failed, for faults that showed only on the way."""
+
+    def __init__(self, message: str, faults: Sequence[Fault]) -> None:
+        super().__init__(message)
+        self.faults = faults
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +45,7 @@ class Job:
     rates_fixable: bool  # the report gives the severity even of the faults that a repair fixes
     siblings: Sequence[Sibling]  # those of --with, and the run's other wheels
     environment: "Environment | None"  # where the package is installed, and None for a wheel
+    deployment: "Deployment | None"  # only with --plat or --python-version
     build_siblings: "BuildSiblings | None"  # only with --bundle
     ignore_list: IgnoreList
     workers: Workers
@@ -101,4 +112,5 @@ class Job:
             unjudged=unjudged,
             gone=tuple(self.ignore_list.gone(plan.contents, findings)),
             assumptions=tuple(assumptions),
+            has_binaries=plan.has_native_code,
         )

@@ -16,13 +16,15 @@ from wheelfix.errors import InputError, RepairError, VerificationError
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import Assumption
 from wheelfix.package.base import Package, WritablePackage
+from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
 from wheelfix.package.wheel import Wheel
 from wheelfix.platforms import platform_of
+from wheelfix.platforms.base import Platform
 from wheelfix.report.model import Outcome, Report, Result
 from wheelfix.resolve.resolver import resolve
 from wheelfix.run.commit import carry_out, run_load_test
-from wheelfix.run.job import Job
+from wheelfix.run.job import Job, RefusedError
 from wheelfix.run.plan import Plan, make_plan
 from wheelfix.run.read import read
 
@@ -112,6 +114,10 @@ def _check(job: Job, package: Package) -> Result:
     """Report on the package as it is, with the loads that `show` and `why` describe."""
     plan = _analyse(job, package)
     report = _report_as_it_is(job, "checked", plan)
+    if job.deployment:
+        from wheelfix.run.deployment import oldest_glibc
+
+        report = replace(report, oldest_glibc=oldest_glibc(plan))
     if plan.before is None or plan.after is None:
         return Result(report)
     return Result(report, plan.before.loads, plan.after.loads, faults=plan.faults)
@@ -142,6 +148,8 @@ def _repair(job: Job, package: WritablePackage) -> Report:
             if job.leaves_errors(plan):
                 return _report_as_it_is(job, "refused", plan)
             return _report_as_it_is(job, "unchanged", plan)
+    except RefusedError as error:
+        return job.report("refused", plan, remarks=[*error.faults, _failure(error)])
     except (RepairError, OSError) as error:
         return job.report("refused", plan, remarks=[_failure(error)])
 
@@ -152,8 +160,16 @@ def _analyse(job: Job, package: Package) -> Plan:
     contents = read(package, job.workers)
 
     job.reach("resolving")
+    misfits = []
+    if job.deployment:
+        from wheelfix.run.deployment import foreign_wheel
+
+        if job.deployment.runs(package.metadata, is_installed=job.options.installed):
+            contents = replace(contents, target_tags=job.deployment.tags_for(package.metadata))
+        else:
+            misfits = foreign_wheel(contents, job.deployment, job.options.installed)
     resolution = None
-    if platform := platform_of(contents.metadata.platform_tags, contents.binaries):
+    if platform := _platform_for(job, contents):
         if job.environment is not None:
             around = surroundings.in_environment(job.environment, job.siblings, contents, platform)
         elif job.build_siblings is not None:
@@ -164,13 +180,27 @@ def _analyse(job: Job, package: Package) -> Plan:
         job.ignore_list.note_dependencies(resolution)
 
     job.reach("planning")
-    return make_plan(
+    plan = make_plan(
         contents,
         resolution,
         job.options,
         is_about_import=job.is_about_import,
         rates_fixable=job.rates_fixable,
     )
+    job.ignore_list.note_assumptions(plan.assumed_by_rules)
+    return replace(plan, faults=[*misfits, *plan.faults])
+
+
+def _platform_for(job: Job, contents: Contents) -> Platform | None:
+    """Return the platform of a package's tags, with what --plat adds to them."""
+    tags, plat = contents.metadata.platform_tags, job.options.plat or ""
+    if job.options.bundle and plat.startswith("musllinux"):
+        # A plain tag leaves the C library open, and a module need not link to one.
+        tags = {plat if tag.startswith("linux") else tag for tag in tags}
+    platform = platform_of(tags, contents.binaries)
+    if platform and job.deployment and job.deployment.plat and contents.target_tags:
+        platform.is_target = True
+    return platform
 
 
 def _check_unlisted(job: Job, package: Package) -> Result:

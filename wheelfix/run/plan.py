@@ -13,7 +13,7 @@ from wheelfix.package.base import Package
 from wheelfix.package.bytecode import bytecode_owner
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.rules import files, publishing, swallowed
+from wheelfix.rules import files, opened, publishing, purity, swallowed
 from wheelfix.run import ignores
 from wheelfix.run.planner import Planner
 
@@ -77,6 +77,10 @@ def make_plan(
         faults, repaired = list(files.without_platform(contents)), None
     else:
         binary_edits, faults, repaired, assumptions = Planner(resolution).run()
+        opened_by_name = list(opened.check(repaired))
+        faults += (each for each in opened_by_name if isinstance(each, Fault))
+        assumptions += (each for each in opened_by_name if isinstance(each, Assumption))
+    faults += purity.check(contents)
     faults += package.faults()
     of_installation = _faults_of_the_installation(contents, resolution) if options.installed else []
     # Where every library loads, a handler has no failure to hide, and need not be looked for.

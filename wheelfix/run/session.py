@@ -19,7 +19,7 @@ from wheelfix.environment.siblings import Sibling, read_sibling, siblings_of_whe
 from wheelfix.errors import UsageError
 from wheelfix.options import Options, StrPath
 from wheelfix.platforms import rpaths
-from wheelfix.report.model import Result
+from wheelfix.report.model import Result, Run
 from wheelfix.report.terminal import Progress
 from wheelfix.run import pipeline
 from wheelfix.run.ignores import IgnoreList
@@ -29,6 +29,7 @@ from wheelfix.workers import Pool, Workers
 if TYPE_CHECKING:
     from wheelfix.environment.installed import Environment
     from wheelfix.loadtest import LoadTester
+    from wheelfix.platforms.deployment import Deployment
 
 _LIST_OPTIONS = ("path", "exclude", "siblings", "add_rpath", "keep_rpath", "ignore", "bundler_arg")
 _MAX_CORES = 8
@@ -42,21 +43,23 @@ def run(
     write: bool,
     rates_fixable: bool = True,
     progress: Progress | None = None,
-) -> list[Result]:
+) -> Run:
     """Check or repair each target, and return the results in the same order.
 
     A caller that shows no severity for a fixed finding saves time by turning off `rates_fixable`.
     Whatever would stop the run half way raises `UsageError` before any package is touched.
     """
     _check_options(options)
+    deployment = _deployment(options, write=write)
     if not write:
         options = replace(options, bundle=False)
     given = _find_siblings(options)
     names = list(dict.fromkeys(os.fspath(argument) for argument in arguments))
 
-    environment = None
+    environment, interpreter = None, None
     if options.installed:
-        environment, targets = _find_distributions(names, options, write=write)
+        environment, targets = _find_distributions(names, options, deployment, write=write)
+        interpreter = environment.interpreter
         siblings = [read_sibling(path) for path in given]
     else:
         wheels = _find_wheels(names)
@@ -68,22 +71,51 @@ def run(
         targets = list(map(str, wheels))
         siblings = siblings_of_wheels(wheels, given)
 
+    load_tester = None
+    if options.load_test or options.test_command:
+        from wheelfix.loadtest import LoadTester
+        from wheelfix.package.interpreter import inspect
+
+        interpreter = interpreter or inspect(options.python, use_pythonpath=False)
+        load_tester = LoadTester(interpreter, [sibling.path for sibling in siblings], options)
+
     # A baseline is compared by severity, and the other runs show faults that are not fixed yet.
     needs_every_severity = options.baseline or options.dry_run or options.bundle or not write
-    return run_jobs(
+    results = run_jobs(
         targets,
         options,
         write=write,
         environment=environment,
+        deployment=deployment,
+        load_tester=load_tester,
         siblings=siblings,
         is_audit=not names,
         rates_fixable=rates_fixable or bool(needs_every_severity),
         progress=progress,
     )
+    return Run(results, interpreter.place if interpreter else "", str(deployment or ""))
+
+
+def _deployment(options: Options, *, write: bool) -> "Deployment | None":
+    """Return the machine to check for, unless that is left to the tags or is this one."""
+    if write and options.python_version is not None:
+        raise UsageError("--python-version works only with check")
+    if write or options.bundle:
+        options = replace(options, plat=None)  # it is the bundler's
+    if options.plat is None and options.python_version is None:
+        return None
+    if options.load_test or options.test_command:
+        raise UsageError(
+            "a load test runs on this machine, and not on that of --plat or --python-version",
+            "Run it on the target.",
+        )
+    from wheelfix.platforms.deployment import Deployment
+
+    return Deployment.from_options(options)
 
 
 def _find_distributions(
-    names: Sequence[str], options: Options, *, write: bool
+    names: Sequence[str], options: Options, deployment: "Deployment | None", *, write: bool
 ) -> "tuple[Environment, list[str]]":
     """Return the environment and the targets in it. With no name, that is all it has."""
     from wheelfix.environment.installed import Environment
@@ -93,7 +125,8 @@ def _find_distributions(
         raise UsageError(
             "name the distributions to repair", "check --installed lists the broken ones."
         )
-    environment = Environment(inspect(options.python, options.path))
+    interpreter = inspect(options.python, options.path, use_pythonpath=deployment is None)
+    environment = Environment(deployment.stand_in(interpreter) if deployment else interpreter)
     targets = list(names) or environment.audited()
     if options.path and not targets:
         raise UsageError(
@@ -115,6 +148,8 @@ def run_jobs(
     *,
     write: bool,
     environment: "Environment | None" = None,
+    deployment: "Deployment | None" = None,
+    load_tester: "LoadTester | None" = None,
     siblings: Sequence[Sibling] = (),
     is_audit: bool = False,
     is_about_import: bool = False,
@@ -124,7 +159,6 @@ def run_jobs(
     """Send each target through the pipeline, several at once. `Job` explains the parameters."""
     progress = progress or Progress()
     ignore_list = IgnoreList(options)
-    load_tester = _load_tester(options, environment, siblings)
     if environment is not None:
         _ = environment.site_siblings  # listed before any job can change them
     build_sites = []
@@ -151,6 +185,7 @@ def run_jobs(
                 rates_fixable=rates_fixable,
                 siblings=siblings,
                 environment=environment,
+                deployment=deployment,
                 build_siblings=BuildSiblings(siblings, build_sites) if options.bundle else None,
                 ignore_list=ignore_list,
                 workers=workers,
@@ -177,21 +212,6 @@ def run_jobs(
         findings = (*last.report.findings, *ignore_list.unused_options())
         results[-1] = last._replace(report=replace(last.report, findings=findings))
     return results
-
-
-def _load_tester(
-    options: Options, environment: "Environment | None", siblings: Sequence[Sibling]
-) -> "LoadTester | None":
-    if not options.load_test and not options.test_command:
-        return None
-    from wheelfix.loadtest import LoadTester
-    from wheelfix.package.interpreter import inspect
-
-    if environment is not None:
-        interpreter = environment.interpreter
-    else:
-        interpreter = inspect(options.python, use_pythonpath=False)
-    return LoadTester(interpreter, [sibling.path for sibling in siblings], options)
 
 
 def _remove_superseded_wheels(futures: Iterable[Future[Result]]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from wheelfix import paths
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault, Mitigation
+from wheelfix.findings import listing
 from wheelfix.resolve.graph import Load
 from wheelfix.resolve.layouts import LAUNCHED_WITH
 from wheelfix.resolve.resolution import Resolution
@@ -81,17 +82,30 @@ class Mitigations:
         return None
 
     def _has_launcher(self, fault: Fault, path: str) -> Mitigation | None:
-        """The command that starts a program may supply the folder with what it lacks."""
-        folder = LAUNCHED_WITH.get(paths.folder_of(path))
-        if folder is None:
-            return None
-        has_all = all(f"{folder}/{name}" in self._resolution.tree.nodes for name in fault.subjects)
-        if not has_all or not self._usage.has_launcher(path):
-            return None
-        where = paths.display(folder)
+        """Whatever starts a program may supply the folder with what it lacks."""
+        nodes = self._resolution.tree.nodes
+        serving = []
+        for root in self._usage.required_by(path):
+            folders = sorted(self._folders_at_launch(root))
+            for name in fault.subjects:
+                having = [folder for folder in folders if f"{folder}/{name}" in nodes]
+                if not having:
+                    return None
+                serving.append(paths.display(having[0]))
+        where = listing(list(dict.fromkeys(serving)))
         return Mitigation(
             f"It loads all the same, because its command adds {where} to the search path."
         )
+
+    def _folders_at_launch(self, program: str) -> set[str]:
+        """The folders that are on the loader's search path in every way that a program starts."""
+        known = LAUNCHED_WITH.get(paths.folder_of(program))
+        if known and self._usage.has_launcher(program):
+            return {known}
+        variable = self._resolution.platform.library_variable
+        launchers = self._usage.launchers_of(program) if variable else []
+        added = [self._python.folders_added_to(variable, file) for file in launchers]
+        return set.intersection(*added) if added else set()
 
     def _symbols_from_elsewhere(self, fault: Fault, path: str) -> Mitigation | None:
         roots = self._usage.required_by(path)

@@ -79,12 +79,25 @@ class Usage:
         command = paths.join(paths.SCHEME_ROOTS["scripts"], paths.basename(path))
         return self.is_program(path) and command in self._python.files.paths
 
+    def launchers_of(self, path: str) -> list[str]:
+        """The source files that start a program: its entry point's, and any that runs it."""
+        if not self.is_program(path):
+            return []
+        files = list(map(self._python.files.file_of, self._modules_of_command(path)))
+        files += (fact.file for fact in self._actions_on(path))
+        # Where it is only named, the path may be built in a way that was not followed.
+        return list(filter(None, files)) or [fact.file for fact in self.uses(path)]
+
+    def _modules_of_command(self, path: str) -> list[str]:
+        """The modules of the entry points that are named like a program."""
+        command = re.escape(paths.basename(path))
+        return re.findall(rf"^{command}\s*=\s*([\w.]+)", self._entry_points, re.MULTILINE)
+
     def runs_in_place(self, path: str) -> bool:
         """Whether a file is imported, loaded or run from where it is installed, and only there."""
         if not self.is_program(path):
             return self.is_module(path) or any(self._actions_on(path))
-        command = re.escape(paths.basename(path))
-        launchers = re.findall(rf"^{command}\s*=\s*([\w.]+)", self._entry_points, re.MULTILINE)
+        launchers = self._modules_of_command(path)
         for use in self.uses(path):
             is_launcher = self._python.files.module_name(use.file) in launchers
             if use.action is not Action.RUN and not is_launcher:

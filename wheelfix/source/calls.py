@@ -52,6 +52,14 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _HANDLER_THAT_ACTS = re.compile(rb"except[^:#]*:\s*(raise\b|print\b|continue\b|return +\w|\w+ *:)")
+_OPENERS = (b"find_library", b"CDLL", b"LoadLibrary", b"dlopen", b"load_library")
+_LIBRARY_LIKE = re.compile(rb"""find_library\b|\.(so|dylib|dll)[.\d]*["']""")
+_LIBRARY_NAME = re.compile(
+    rb"""find_library\(\s*["']([a-z][\w.+-]*)(?<!\.dll)(?<!\.dylib)["']"""
+    rb"""|["'](lib[\w.+-]+\.so(?:\.\d+)+)["']"""
+)
+# A definition at the top level, as far as the next line that starts with a word or a decorator.
+_DEFINITION = re.compile(rb"^(?:def|class) +(\w+).*(?:\n(?![\w@]).*)*", re.MULTILINE)
 
 
 def may_call(source: bytes, action: Action) -> bool:
@@ -59,6 +67,30 @@ def may_call(source: bytes, action: Action) -> bool:
     if action is Action.LOAD and not any(part.search(source) for part in _PARTS_OF_LOADERS):
         return False  # this is only quicker
     return any(name.encode() in source for name in FUNCTIONS[action])
+
+
+def may_open_library(source: bytes) -> bool:
+    """Whether the source has a function that opens a library, and perhaps a name to give it."""
+    return any(name in source for name in _OPENERS) and _LIBRARY_LIKE.search(source) is not None
+
+
+def may_open_on_import(source: bytes) -> bool:
+    """Whether that may happen at the top level, or in a function that is called from there."""
+    if not may_open_library(source):
+        return False
+    definitions = {match[1]: match[0] for match in _DEFINITION.finditer(source)}
+    pending = [_DEFINITION.sub(b"", source)]
+    for code in pending:
+        if any(name + b"(" in code for name in _OPENERS):
+            return True
+        called = [name for name in definitions if name + b"(" in code]
+        pending += map(definitions.pop, called)
+    return False
+
+
+def library_names(source: bytes) -> list[str]:
+    """List the names such as `libpq.so.5`, and what `find_library` is plainly given."""
+    return [(stem or soname).decode() for stem, soname in _LIBRARY_NAME.findall(source)]
 
 
 def may_catch(source: bytes) -> bool:

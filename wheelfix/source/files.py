@@ -13,6 +13,8 @@ from wheelfix.source.parsing import parse_readable
 from wheelfix.workers import check_stop
 
 _IMPORTABLE = re.compile(r"(\w+)(\.pyc?|(\.[\w-]+)*\.(so|pyd))")
+_PACKAGE_OR_TOP_MODULE = re.compile(rf"{paths.SITE}/(?:([\w/]+)/__init__|(\w+))\.py")
+_NOT_FOR_USERS = re.compile(r"(test|doc|example|benchmark|script)s?|test_.*|setup|conftest|build")
 _PTH_IMPORT = (b"import ", b"import\t")
 
 Parsed = dict[tuple[str, bytes], Module | None]  # by path and content
@@ -145,6 +147,26 @@ class SourceFiles:
                 self._modules[last].setdefault(self.module_name(path), path)
         return self._modules[last].get(name) if name else None
 
+    def public_imports(self, project: str) -> list[str]:
+        """The names by which users import a project, such as `["yaml"]` for PyYAML.
+
+        A package that imports nothing is used through its module of the same name, if it has one.
+        """
+        names: list[str] = []
+        matches = filter(None, map(_PACKAGE_OR_TOP_MODULE.fullmatch, self.paths))
+        for name in sorted((each[1] or each[2]).replace("/", ".") for each in matches):
+            is_inner = any(name.startswith(f"{outer}.") for outer in names)
+            if not is_inner and all(map(_is_public, name.split("."))):
+                names.append(name)
+        # Many a wheel also has a stray `scripts` or `utils`.
+        namesakes = [name for name in names if _letters(name) == _letters(project)]
+        names = namesakes or names
+        for name in list(names):
+            inner = f"{name}.{name}"
+            if self.file_of(inner) and b"import " not in self.read(self.file_of(name) or ""):
+                names.append(inner)
+        return names
+
     def is_own(self, name: str) -> bool:
         """Whether a dotted name, such as `pkg.util.load`, is of something in the package."""
         return bool(name) and self.file_of(name.partition(".")[0]) is not None
@@ -174,17 +196,20 @@ class SourceFiles:
         """The folders that importing a file imports first, outermost first."""
         folder = paths.folder_of(path)
         if folder not in self._packages:
-            is_package = folder not in self._sys_path and paths.basename(folder).isidentifier()
+            is_on_sys_path = folder == paths.SITE or folder in self.added_to_sys_path
+            is_package = not is_on_sys_path and paths.basename(folder).isidentifier()
             self._packages[folder] = [*self.packages_above(folder), folder] if is_package else []
         return self._packages[folder]
 
     @cached_property
-    def _sys_path(self) -> set[str]:
-        folders = {paths.SITE}
+    def added_to_sys_path(self) -> dict[str, str]:
+        """Each folder that a .pth file lists, with that file."""
+        folders = {}
         for pth in self.pth_files:
             for line in self.read(pth).decode(errors="replace").splitlines():
                 folder = line.strip().replace("\\", "/")
-                folders.add(paths.normalise(f"{paths.SITE}/{folder}"))
+                folders[paths.normalise(f"{paths.SITE}/{folder}")] = pth
+        folders.pop(paths.SITE, None)
         return folders
 
     @cached_property
@@ -208,6 +233,14 @@ class SourceFiles:
                 stem = filename.partition(".")[0]
                 by_name[paths.basename(folder) if stem == "__init__" else stem].append(path)
         return by_name
+
+
+def _is_public(name: str) -> bool:
+    return name.isidentifier() and not name.startswith("_") and not _NOT_FOR_USERS.fullmatch(name)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[-_.]", "", name.lower())
 
 
 def has_word(source: bytes, word: str) -> bool:

@@ -39,11 +39,11 @@ class Module:
         # By last name, so that `a.b.c` is listed under `c`.
         self.references: defaultdict[str, list[ast.AST]] = defaultdict(list)
         self.changes: defaultdict[str, list[ast.AST]] = defaultdict(list)  # such as `c.append`
+        self.declared: set[str] = set()  # as `global` or `nonlocal`
 
         self._exits: list[ast.AST] = []
         self._bindings: defaultdict[str, list[ast.AST]] = defaultdict(list)
         self._by_scope: dict[str, dict[ast.AST, list[ast.AST]]] = {}
-        self._declared: set[str] = set()  # as `global` or `nonlocal`
         self._index()
 
     def _index(self) -> None:
@@ -90,7 +90,7 @@ class Module:
             case ast.ClassDef(name=name):
                 self._bindings[name].append(node)
             case ast.Global(names=names) | ast.Nonlocal(names=names):
-                self._declared.update(names)
+                self.declared.update(names)
 
     def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
         """Yield each node around this one with its child on the way, up to the node's body."""
@@ -118,7 +118,7 @@ class Module:
 
     def bindings(self, use: ast.Name) -> list[ast.AST]:
         """List the targets, parameters, imports and definitions that bind a variable, in order."""
-        if use.id in self._declared:
+        if use.id in self.declared:
             return sorted(self._bindings[use.id], key=start_of)
         if use.id not in self._by_scope:
             self._by_scope[use.id] = {}

@@ -9,7 +9,7 @@ from packaging.tags import Tag
 
 from wheelfix import paths
 from wheelfix.source import patterns
-from wheelfix.source.calls import Action, may_call, may_catch
+from wheelfix.source.calls import Action, may_call, may_catch, may_open_library
 from wheelfix.source.facts import Fact, matches
 from wheelfix.source.files import SourceFiles, has_word
 from wheelfix.source.flow import Runtime
@@ -36,6 +36,7 @@ class PackagePython:
         self._tags = tags
         self._runtime = Runtime(_system(tags), _oldest_python(tags))
         self._readers: dict[str, Reader | None] = {}
+        self._openers: dict[str, bool] = {}
         self._scripts = Scripts(files, self.reader)
         self._may_call = cache(may_call)
         self._has_library_pattern = cache(_LIBRARY_PATTERN.search)
@@ -54,6 +55,25 @@ class PackagePython:
     def find(self, action: Action, near: str = "") -> Iterator[Fact]:
         """Yield the facts of all the calls that do something. Files nearer to a path come first."""
         return self._in_files(action, near, lambda source: self._may_call(source, action))
+
+    def may_open_library(self, file: str) -> bool:
+        """Say whether a file's text shows that it may open a library."""
+        if file not in self._openers:
+            self._openers[file] = file.endswith(".py") and may_open_library(self.files.read(file))
+        return self._openers[file]
+
+    def folders_added_to(self, variable: str, file: str) -> set[str]:
+        """Return the package's folders that a file, or a package above it, puts on a search path.
+
+        For `os.environ["LD_LIBRARY_PATH"] = here + os.pathsep + old`, that is `here`.
+        """
+        folders = set()
+        for each in [*self.files.inits_above(file), file]:
+            reader = self.reader(each) if variable.encode() in self.files.read(each) else None
+            for value in reader.values_set_for(variable) if reader else ():
+                if value.anchor is Anchor.PREFIX:
+                    folders.add(paths.normalise(re.split(r"[*:;]", value.text)[0]))
+        return folders
 
     def imports_of(self, path: str, *, only_caught: bool = False) -> Iterator[Fact]:
         """Yield the imports that can be of a module."""

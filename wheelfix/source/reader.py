@@ -61,6 +61,37 @@ class Reader:
             for clause, sites in hiding.items()
         }
 
+    def paths_in(self, call: ast.Call) -> list[str]:
+        """List the paths that a call such as `os.path.exists(path)` or `path.exists()` is about."""
+        subject = call.args[0] if call.args else getattr(call.func, "value", call.func)
+        return [patterns.normalise(each).text for each in self.evaluator.evaluate(subject)]
+
+    def loads_with_a_warning(self) -> Iterator[Fact]:
+        """Yield each load of the package's own that every import makes, and whose failure it tells.
+
+        A helper of the package that is given a bare word is taken to look in the package.
+        """
+        module = self.module
+        for site in self.sites(Action.LOAD):
+            if not isinstance(site, ast.Call) or module.body_of(site) is not module.tree:
+                continue
+            is_helper = self._files.is_own(module.dotted_name(site.func))
+            for fact in self.facts_at(site, Action.LOAD) if self.flow.runs(site) else ():
+                is_own = fact.path or (is_helper and fact.target.isidentifier())
+                if is_own and fact.always and fact.handler and not fact.handler.is_silent:
+                    yield fact
+
+    def values_set_for(self, variable: str) -> Iterator[Pattern]:
+        """Yield what the file sets an environment variable to, in `os.environ` or in a copy."""
+        for changes in self.module.changes.values():
+            for change in changes:
+                match change, self.module.parents[change]:
+                    case ast.Subscript(slice=key), ast.Assign(value=value) if (
+                        Pattern(variable) in self.evaluator.evaluate(key)
+                        and self.flow.runs(change) is not False
+                    ):
+                        yield from self.evaluator.evaluate(value)
+
     def _named_loads(self, site: ast.AST) -> Iterator[Fact]:
         # A function that loads its argument may be given a library that is meant to fail.
         for fact in self.facts_at(site, Action.LOAD, asks_callers=False):

@@ -1,6 +1,5 @@
 """A library that a package opens by name while it runs, and that this machine lacks."""
 
-import ctypes.util
 import re
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +8,6 @@ from wheelfix.actions import Action, SetVariable, all_system_packages
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import listing
-from wheelfix.platforms.host import Host
 from wheelfix.source.python import find_library_arguments
 from wheelfix.why.causes import Cause, Evidence, Match
 
@@ -100,7 +98,7 @@ def _fault_of(
     sonames = sonames or [name for name in quoted if _stem_of(name) in stems]
     shipped = {_stem_of(paths.basename(each.name)) for each in evidence.environment.libraries}
     is_here = any(map(host.finds, sonames)) or not shipped.isdisjoint(stems)
-    if is_here or (not sonames and any(_find_library(stem, host) for stem in stems)):
+    if is_here or (not sonames and any(map(host.find_library, stems))):
         return None
 
     action: Action | None = host.system_install(sonames) if sonames else None
@@ -127,8 +125,3 @@ def _fault_of(
         subjects=subjects,
         actions=actions,
     )
-
-
-def _find_library(stem: str, host: Host) -> bool:
-    # The environment's Python may search folders of its own, as conda's does.
-    return host.finds(f"lib{stem}.so") or bool(ctypes.util.find_library(stem))

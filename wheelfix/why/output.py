@@ -10,6 +10,7 @@ from wheelfix.actions import SystemInstall
 from wheelfix.environment.installed import InstalledFile
 from wheelfix.findings import count, listing
 from wheelfix.report import data
+from wheelfix.report.model import Run
 from wheelfix.report.output import NextStep
 from wheelfix.report.terminal import Terminal
 from wheelfix.why.causes import Cause, Match
@@ -82,6 +83,7 @@ def as_text(outcome: Outcome, terminal: Terminal) -> Iterator[str]:
         yield from terminal.paragraph("note:", f"{text} Choose with --python.", "note")
     if outcome.trial:
         yield from _trial(outcome.trial, terminal)
+    yield from terminal.paragraph("Environment:", answer.environment.interpreter.place, "dim")
     for step in filter(None, [outcome.try_step, outcome.next_step]):
         yield ""
         yield from step.lines(terminal)
@@ -266,7 +268,8 @@ def as_json(outcome: Outcome) -> str:
     runtimes = []
     for runtime in answer.openmp_runtimes or ():
         runtimes.append({"distribution": runtime.project, "file": runtime.name})
-    document = data.document("why", answer.results) | {"exit_code": outcome.exit_code}
+    run = Run(list(answer.results), answer.environment.interpreter.place)
+    document = data.document("why", run) | {"exit_code": outcome.exit_code}
     document["answer"] = {
         "explained": outcome.is_explained,
         "load_test": asdict(test) if test else None,

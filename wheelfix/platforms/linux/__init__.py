@@ -9,9 +9,9 @@ from wheelfix.binary.elf.file import ARCHITECTURES
 from wheelfix.binary.elf.model import ElfBinary
 from wheelfix.binary.model import Binary, Dependency, Kind
 from wheelfix.faults import Effect, Fault
-from wheelfix.platforms.base import ModuleName, Platform
+from wheelfix.platforms.base import Imports, MinimumGlibc, ModuleName, Platform
 from wheelfix.platforms.host import Host
-from wheelfix.platforms.linux import faults, libraries
+from wheelfix.platforms.linux import faults, libraries, minimum
 from wheelfix.platforms.linux.libraries import GlibcVersion
 from wheelfix.platforms.linux.loaders import GLIBC, MUSL, LinuxLoader
 from wheelfix.platforms.rpaths import ORIGIN, repeated_rpaths
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from wheelfix.package.interpreter import Interpreter
 
 _TAG = re.compile(r"(?P<family>many|musl|)linux(?P<version>_\d+_\d+|\d+)?_(?P<arch>\w+)")
+_MUSL_SUFFIX = re.compile(r"-linux-musl\w*\.so$")
 _LOADER_OF_FAMILY = {"many": GLIBC, "musl": MUSL}
 _OLD_TAGS = {"1": "_2_5", "2010": "_2_12", "2014": "_2_17"}
 # How the suffix of an extension module spells an architecture, where a tag spells it otherwise.
@@ -35,6 +36,7 @@ class Linux(Platform):
     """
 
     binary_format = ElfBinary.format
+    library_variable = "LD_LIBRARY_PATH"
     bundler = "auditwheel"
 
     def __init__(
@@ -84,6 +86,11 @@ class Linux(Platform):
             return False
         return self.loader is other.loader or not (self._names_libc and other._names_libc)
 
+    def installs(self, other: Platform) -> bool:
+        if not isinstance(other, Linux) or not self.can_share_machine(other):
+            return False
+        return self._glibc is None or other._glibc is None or other._glibc <= self._glibc
+
     def host(self, interpreter: "Interpreter", program: Binary) -> Host:
         from wheelfix.platforms.linux.host import LinuxHost
 
@@ -104,14 +111,30 @@ class Linux(Platform):
         assert isinstance(binary, ElfBinary)
         yield from repeated_rpaths(file, binary, Effect.LOADS)
         yield from faults.small_pages(file, binary)
-        if self._glibc:
-            yield from faults.newer_than_tag(file, binary, self._glibc, self._shipped)
+
+    def too_new(self, file: str, binary: Binary, imports: Imports) -> Iterator[Fault]:
+        assert isinstance(binary, ElfBinary)
+        if self._glibc is None:
+            return
+        if needed := minimum.minimum_glibc(binary, imports, self._shipped, self._glibc):
+            yield from minimum.newer_than_tag(
+                file, binary.arch, needed, self._glibc, is_target=self.is_target
+            )
+
+    def minimum_glibc(self, binary: Binary, imports: Imports) -> MinimumGlibc | None:
+        assert isinstance(binary, ElfBinary)
+        if self.loader is MUSL:
+            return None
+        return minimum.minimum_glibc(binary, imports, self._shipped, libraries.OLDEST_TAG)
 
     def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterator[Fault]:
         files = [(file, binary) for file, binary in load if isinstance(binary, ElfBinary)]
         if self.loader is MUSL:
-            return faults.opened_with_musl(files)
-        return faults.opened_with_glibc(files)
+            yield from faults.opened_with_musl(files)
+            return
+        known_glibc = self._glibc if self.is_target else None
+        for fault in faults.opened_with_glibc(files):
+            yield faults.allowed_by_old_glibc(fault, known_glibc, "The target's")
 
     def imports_from(self, module: ModuleName) -> bool:
         if not module.machine:
@@ -137,6 +160,10 @@ class Linux(Platform):
             return filename
         return None
 
+    def may_have(self, name: str) -> bool:
+        filenames = [name, *(f"lib{name}.so.{version}" for version in range(7))]
+        return any(map(self.system_name, filenames)) or self.is_libpython(name)
+
     def guarantees(self, dependency: Dependency, binary: Binary) -> bool:
         assert isinstance(binary, ElfBinary)
         if binary.kind is not Kind.EXECUTABLE and libraries.is_in_every_python(dependency.name):
@@ -154,6 +181,9 @@ class Linux(Platform):
 
     def is_driver(self, filename: str) -> bool:
         return bool(libraries.GPU_DRIVERS.fullmatch(filename))
+
+    def is_for_desktops(self, filename: str) -> bool:
+        return libraries.is_for_desktops(filename)
 
     def is_libpython(self, filename: str) -> bool:
         return bool(libraries.LIBPYTHON.fullmatch(filename))
@@ -177,11 +207,12 @@ def elf_route(start: str, folder: str) -> str | None:
 def _likely_loader(
     binaries: Mapping[str, Sequence[Binary]], shipped: Collection[str]
 ) -> LinuxLoader:
-    """Return glibc, unless the binaries ask only for musl."""
+    """Return glibc, unless the binaries ask only for musl, by a dependency or by their names."""
     asked_for = set()
-    for in_file in binaries.values():
+    for name, in_file in binaries.items():
+        named_for = MUSL if _MUSL_SUFFIX.search(name) else None
         for binary in in_file:
-            asked_for.add(_loader_of(binary, shipped))
+            asked_for.add(_loader_of(binary, shipped) or named_for)
     if MUSL in asked_for and GLIBC not in asked_for:
         return MUSL
     return GLIBC

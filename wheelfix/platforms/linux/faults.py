@@ -2,19 +2,19 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from wheelfix import paths
 from wheelfix.binary.elf.model import ElfBinary, Stack
 from wheelfix.binary.model import Edit
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import listing
-from wheelfix.platforms.linux import libraries
 from wheelfix.platforms.linux.libraries import GlibcVersion
 
 _ARCHS_WITH_LARGE_PAGES = ("aarch64", "ppc64le", "ppc64")
 _LARGE_PAGE = 64 << 10
+_FIRST_TO_REFUSE_EXECUTABLE_STACKS = (2, 41)
 
 Files = Sequence[tuple[str, ElfBinary]]  # of one load, the root first
 
@@ -38,33 +38,6 @@ def small_pages(file: str, binary: ElfBinary) -> Iterator[Fault]:
         )
         advice = "Link it with -Wl,-z,max-page-size=65536, and edit it only with patchelf 0.19+."
         yield Fault(Code.PAGE_SIZE, Effect.MAY_FAIL, file, message, advice, arch=binary.arch)
-
-
-def newer_than_tag(
-    file: str, binary: ElfBinary, promised: GlibcVersion, shipped: Collection[str]
-) -> Iterator[Fault]:
-    """Yield a fault if it requires symbol versions that the oldest promised system lacks."""
-    by_tag: dict[GlibcVersion, set[str]] = {}
-    for library, version, is_weak in binary.required_versions:
-        if is_weak or library in shipped:
-            continue
-        if tag := libraries.oldest_tag_with(version, binary.arch, promised):
-            by_tag.setdefault(tag, set()).add(version)
-    if not by_tag:
-        return
-    newest = max(by_tag)
-    versions = sorted(by_tag[newest])
-    message = (
-        f"It needs {listing(versions)}, which {_tag(promised)} does not promise. Its true tag is "
-        f"{_tag(newest)}."
-    )
-    advice = "Build it on the older system, or correct the tag."
-    code = Code.NEWER_THAN_TAG
-    yield Fault(code, Effect.MAY_FAIL, file, message, advice, subjects=versions, arch=binary.arch)
-
-
-def _tag(glibc: GlibcVersion) -> str:
-    return f"manylinux_{glibc[0]}_{glibc[1]}"
 
 
 def opened_with_glibc(files: Files) -> Iterator[Fault]:
@@ -104,6 +77,17 @@ def _executable_stack(file: str, binary: ElfBinary) -> Fault:
         f"patchelf --clear-execstack {shlex.quote('./' + paths.basename(file))}."
     )
     return Fault(code, Effect.FAILS, file, message, advice, arch=binary.arch)
+
+
+def allowed_by_old_glibc(fault: Fault, glibc: GlibcVersion | None, whose: str) -> Fault:
+    """Return a fault as it is with one release of glibc, which may allow an executable stack."""
+    is_lenient = glibc is not None and glibc < _FIRST_TO_REFUSE_EXECUTABLE_STACKS
+    if fault.code is not Code.EXECUTABLE_STACK or not is_lenient:
+        return fault
+    message = f"{fault.message} {whose} glibc is older, and allows it."
+    if fault.edit:
+        fault = fault.left_alone("It was left alone, since it loads all the same.")
+    return replace(fault, effect=Effect.MAY_FAIL, message=message)
 
 
 def _static_tls(files: Files, surplus: int) -> Iterator[Fault]:

@@ -20,6 +20,7 @@ from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.package.interpreter import Interpreter
 from wheelfix.platforms.host import Host, HostPlace, from_variable, system_packages
+from wheelfix.platforms.linux.faults import allowed_by_old_glibc
 from wheelfix.platforms.linux.libraries import GPU_DRIVERS
 from wheelfix.platforms.linux.loaders import MUSL, LinuxLoader
 
@@ -30,7 +31,6 @@ _CACHE_ENTRY = struct.Struct("=4xII12x")  # where its name and its path start
 _GLIBC_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _BUILT_IN_FOLDER = re.compile(rb"(/[\w./+-]*lib[\w./+-]*)/\0")
 _MUSL_FOLDERS = ("/lib", "/usr/local/lib", "/usr/lib")
-_FIRST_TO_REFUSE_EXECUTABLE_STACKS = (2, 41)
 _VARIABLE = "LD_LIBRARY_PATH"
 _SONAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)+", re.ASCII)
 _MANAGERS = ("apt-get", "dnf", "apk")
@@ -69,19 +69,11 @@ class LinuxHost(Host):
 
     def judge(self, fault: Fault, binary: Binary) -> Fault | None:
         assert isinstance(binary, ElfBinary)
-        if fault.code is Code.NEWER_THAN_TAG:
-            return None  # its versions are checked against the real libraries
         if fault.code is Code.PAGE_SIZE:
             if binary.largest_page < mmap.PAGESIZE:
                 return replace(fault, effect=Effect.FAILS)
             return None
-        is_lenient = self._glibc is not None and self._glibc < _FIRST_TO_REFUSE_EXECUTABLE_STACKS
-        if fault.code is Code.EXECUTABLE_STACK and is_lenient:
-            message = f"{fault.message} This machine's glibc is older, and allows it."
-            if fault.edit:
-                fault = fault.left_alone("It was left alone, since it loads here.")
-            return replace(fault, effect=Effect.MAY_FAIL, message=message)
-        return fault
+        return allowed_by_old_glibc(fault, self._glibc, "This machine's")
 
     def system_install(self, filenames: Sequence[str]) -> SystemInstall | None:
         manager = next(filter(shutil.which, _MANAGERS), None)

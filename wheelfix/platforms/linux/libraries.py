@@ -13,6 +13,7 @@ from wheelfix.platforms import runtimes
 
 GlibcVersion = tuple[int, int]
 
+OLDEST_TAG = (2, 5)
 OLDEST_SUPPORTED = (2, 28)  # the systems with an older glibc have reached their end of life
 
 LIBPYTHON = re.compile(r"libpython\d[\d.]*[a-z]*\.so[\d.]*")
@@ -23,6 +24,7 @@ GPU_DRIVERS = re.compile(
 )
 _IN_EVERY_PYTHON = re.compile(r"lib(c|m|dl|pthread|util)\.so\.\d")
 _REST_OF_C_LIBRARY = re.compile(r"lib(rt|anl|resolv)\.so\.\d|libc\.so")
+_FOR_DESKTOPS = re.compile(r"lib(X\w+|xcb|ICE|SM|GL|g(lib|object|thread)-2\.0|nsl|atomic)\.so\.\d")
 _COME_WITH_ALLOWED = ("libxcb.so.1",)  # libX11 and libGL cannot do without it
 _LOADERS = re.compile(r"(ld-linux[\w-]*|ld64|ld|ld-musl-\w+|libc\.musl-\w+)\.so\.\d+")
 _GLIBC = re.compile(r"GLIBC_(\d+)\.(\d+)(\.\d+)?")
@@ -35,6 +37,11 @@ def is_provided(name: str, family: str) -> bool:
     if family == "manylinux" and name in _COME_WITH_ALLOWED:
         return True
     return bool(_LOADERS.fullmatch(name) or GPU_DRIVERS.fullmatch(name))
+
+
+def is_for_desktops(name: str) -> bool:
+    """Say whether it is among the libraries that manylinux allows, and a slim image lacks."""
+    return bool(_FOR_DESKTOPS.fullmatch(name))
 
 
 def is_in_every_python(name: str) -> bool:

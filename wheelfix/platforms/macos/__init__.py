@@ -65,6 +65,7 @@ class Apple(Platform):
 class MacOS(Apple):
     """The platform of `macosx` tags."""
 
+    library_variable = "DYLD_LIBRARY_PATH"
     bundler = "delocate"
 
     def __init__(self, oldest: Mapping[str, Version]) -> None:
@@ -83,6 +84,12 @@ class MacOS(Apple):
         if not oldest:
             return None
         return cls(oldest)
+
+    def installs(self, other: Platform) -> bool:
+        if not isinstance(other, MacOS):
+            return False
+        shared = self.archs & other.archs
+        return any(other._oldest[arch] <= self._oldest[arch] for arch in shared)
 
     def host(self, interpreter: "Interpreter", program: Binary) -> Host:
         return MacHost(interpreter, program)

@@ -1,0 +1,161 @@
+"""Libraries that a package's Python opens by name, and cannot be imported without."""
+
+import functools
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+
+from wheelfix import paths
+from wheelfix.codes import Code
+from wheelfix.faults import Effect, Fault
+from wheelfix.findings import Assumption, listing
+from wheelfix.package.wheel import Wheel
+from wheelfix.resolve.resolution import Resolution
+from wheelfix.source.calls import library_names, may_open_on_import
+from wheelfix.source.rehearsal import Miss, System, rehearse
+
+_SONAME = re.compile(r"lib.+\.so\.\d.*")
+# Where `find_library` misses one of these, as on musl, `CDLL(None)` has its functions.
+_IN_EVERY_PROCESS = ("c", "dl", "m", "pthread", "rt", "util")
+
+
+def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
+    """Rehearse the import of each top-level package that opens a library."""
+    contents = resolution.contents
+    python = contents.python
+    system = _System(resolution)
+    openers = []
+    # A large package has extension modules, and opens what it needs in the first few files.
+    has_modules = any(binary.is_module for _, binary in resolution.binaries())
+    if not has_modules:
+        openers = list(filter(python.may_open_library, python.files.code))
+        if not openers:
+            return
+
+    read = python.files.read
+
+    @functools.cache
+    def follows(file: str) -> bool:
+        return not has_modules or (file.endswith(".py") and may_open_on_import(read(file)))
+
+    reported = set()
+    for module in python.files.public_imports(contents.metadata.name):
+        for misses in rehearse(python, module, system, follows):
+            miss = _most_telling(misses)
+            if miss.name not in reported:
+                reported.add(miss.name)
+                yield _finding(resolution, module, miss)
+    if not reported:
+        yield from _not_followed(system, [read(file) for file in openers])
+
+
+def _most_telling(misses: Sequence[Miss]) -> Miss:
+    """Pick the name by which to report a library. A package tries those of every system."""
+    return min(misses, key=lambda miss: (not miss.is_own, not _SONAME.fullmatch(miss.name)))
+
+
+def _finding(resolution: Resolution, module: str, miss: Miss) -> Fault | Assumption:
+    filename = f"lib{miss.name}.so" if miss.is_stem else paths.basename(miss.name)
+    if paths.matches_any(filename, resolution.options.exclude):
+        message = f"Users have {filename}, which the package opens by name."
+        return Assumption(kind="user-library", file="", message=message, subjects=(filename,))
+
+    file = next(each.name for each in resolution.contents.files if each.path == miss.file)
+    machine = resolution.surroundings.machine
+    library = f"the library {miss.name}" if miss.is_stem else miss.name
+    effect, action = Effect.FAILS, None
+    advice = f"Pass --exclude {shlex.quote(filename)} if users install it themselves."
+    if miss.is_own:
+        library, remark = paths.display(miss.name), "and the package has no such file"
+        advice = "Add it to the wheel, or pass the wheel that has it with --with."
+    elif machine:
+        remark = "and this machine has none"
+        advice = "Install it from the system's packages."
+        host = machine.host
+        action = host.system_install([filename])
+        if miss.is_stem:
+            action = host.for_find_library(miss.name)
+    else:
+        # Unlike a binary's dependency, it is served by whatever an unseen package has loaded.
+        effect, remark = Effect.MAY_FAIL, "and the platform does not guarantee it"
+    message = f"`import {module}` fails without {library}. Line {miss.line} asks for it, {remark}."
+    actions = (action,) if action else ()
+    return Fault(
+        Code.MISSING_LIBRARY, effect, file, message, advice, subjects=[filename], actions=actions
+    )
+
+
+def _not_followed(system: System, sources: Sequence[bytes]) -> Iterator[Assumption]:
+    """Say which absent libraries the code names, although no import was seen to need them."""
+    absent = set()
+    for source in sources:
+        for name in library_names(source):
+            if not (system.loads(name) if _SONAME.fullmatch(name) else system.finds(name)):
+                absent.add(name)
+    if names := sorted(absent):
+        message = (
+            f"It works without {listing(names, most=6)}, or users have that. Its Python may open "
+            "such a library, but no import was seen to need it."
+        )
+        yield Assumption(kind="user-library", file="", message=message, subjects=tuple(names))
+
+
+class _System(System):
+    """This machine, or else what the tags guarantee."""
+
+    def __init__(self, resolution: Resolution) -> None:
+        self._resolution = resolution
+        self._machine = resolution.surroundings.machine
+
+    def loads(self, name: str) -> bool:
+        platform = self._resolution.platform
+        if platform.routes_in_python or name in self._in_packages:
+            return True  # it may be in a directory that was added, or be loaded already
+        if "/" in name:
+            is_judged = self._machine and name.startswith("/")
+            return not is_judged or os.path.exists(name) or platform.loader.is_sealed(name)
+        if self._machine is None:
+            return platform.may_have(name)
+        return self._machine.host.finds(name) or self.finds(name)  # cffi falls back on that
+
+    def finds(self, stem: str) -> bool:
+        if stem in _IN_EVERY_PROCESS:
+            return True
+        if self._machine is None:
+            return self._resolution.platform.may_have(stem)
+        return self._machine.host.find_library(stem)
+
+    def lacks_file(self, install_path: str) -> bool:
+        contents = self._resolution.contents
+        package, _, rest = (paths.in_site(install_path) or "").partition("/")
+        if not rest or f"{paths.SITE}/{package}" not in contents.folders:
+            return False
+        filename = paths.basename(install_path)
+        if not paths.looks_like_library(filename) or paths.name_key(filename) in self._in_siblings:
+            return False
+        if any(file.path.casefold() == install_path.casefold() for file in contents.files):
+            return False
+        # A project may ship its libraries as `project-libs`, which installs into its folder.
+        name = contents.metadata.name
+        family = [each for each in contents.metadata.requires if each.startswith(f"{name}-")]
+        return not (family and isinstance(contents.package, Wheel))
+
+    def has_module(self, top_level: str) -> bool:
+        is_standard = top_level in sys.stdlib_module_names
+        return is_standard or self._resolution.surroundings.has_module(top_level)
+
+    def has_variable(self, name: str) -> bool:
+        return self._machine is not None and name in os.environ
+
+    @functools.cached_property
+    def _in_siblings(self) -> set[str]:
+        return self._resolution.surroundings.filenames()
+
+    @functools.cached_property
+    def _in_packages(self) -> set[str]:
+        names = set(self._in_siblings)
+        for node in self._resolution.native:
+            names.update([node.filename, *node.sonames])
+        return names

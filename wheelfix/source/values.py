@@ -1,0 +1,63 @@
+"""The values that a rehearsed import computes with: plain constants, and a few stand-ins."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+Value = object
+
+UNKNOWN = object()
+SOMETHING = object()  # true and not None, as a loaded library or its path is
+NO_LIBRARY = object()  # what `CDLL(find_library(name))` gives where nothing was found
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A module, or a name in one, such as `ctypes.util.find_library`."""
+
+    name: str
+
+
+def truth(value: Value) -> bool | None:
+    """Return what `bool` would, if that is known."""
+    if value is UNKNOWN or isinstance(value, Imported):
+        return None
+    if type(value) is tuple and value and all(each is UNKNOWN for each in value):
+        return None  # as for `[*names]`
+    return bool(value)
+
+
+def compare(one: Value, operator: ast.cmpop, other: Value) -> Value:
+    """Work out `==`, `!=`, `is` and `is not` between constants, or against None."""
+    if not isinstance(operator, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
+        return UNKNOWN
+    is_none_test = other is None and truth(one) is not None
+    if not is_none_test and not all(isinstance(each, str | int | None) for each in (one, other)):
+        return UNKNOWN
+    return (one == other) == isinstance(operator, ast.Eq | ast.Is)
+
+
+def parameters(
+    signature: ast.arguments,
+    arguments: Sequence[Value] | None,
+    keywords: Mapping[str | None, Value],
+) -> dict[str, Value]:
+    """Bind a function's parameters for one call. With None for the arguments, all are unknown."""
+    names = [each.arg for each in ast.walk(signature) if isinstance(each, ast.arg)]
+    bound = dict.fromkeys(names, UNKNOWN)
+    if arguments is None:
+        return bound
+
+    positional = [*signature.posonlyargs, *signature.args]
+    defaults = [
+        *zip(reversed(positional), reversed(signature.defaults), strict=False),
+        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+    ]
+    for parameter, default in defaults:
+        if isinstance(default, ast.Constant):
+            bound[parameter.arg] = default.value
+    for parameter, argument in zip(positional, arguments, strict=False):
+        bound[parameter.arg] = argument
+    if signature.vararg:
+        bound[signature.vararg.arg] = tuple(arguments[len(positional) :])
+    return bound | {name: keywords[name] for name in names if name in keywords}
