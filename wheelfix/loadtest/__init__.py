@@ -42,8 +42,7 @@ class LoadTester:
         loads = []
         if host and resolution:
             loads = [load for load in resolution.loads if load.arch in host.archs]
-        has_code = not all(binary.travels_as_data for _, binary in contents.each_binary())
-        has_only_foreign_code = has_code and not loads
+        has_only_foreign_code = contents.has_code and not loads
         if host is None or has_only_foreign_code or not self._can_install(contents.package):
             message = f"It was not load-tested: {self._interpreter.python} cannot load it."
             advice = "Run on the wheel's platform, with --python for its version of Python."

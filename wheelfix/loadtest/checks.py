@@ -40,8 +40,17 @@ _LIST_SUFFIXES = "import importlib.machinery as m; print(*m.EXTENSION_SUFFIXES)"
 _LACKS_REQUIREMENT = 77
 _IMPORT = f"""
 import importlib, importlib.util, os, sys
+name = sys.argv[1]
+package, _, module = name.rpartition(".")
 try:
-    importlib.import_module(sys.argv[1])
+    # cv2 has a module of its own name, which it imports in its own place.
+    replaced = package == module and any(
+        getattr(each, "__name__", "") == module and not hasattr(each, "__path__")
+        for each in vars(importlib.import_module(package)).values()
+        if isinstance(each, type(sys))
+    )
+    if not replaced:
+        importlib.import_module(name)
 except ImportError as error:
     cause = error
     if not isinstance(cause, ModuleNotFoundError):

@@ -13,6 +13,8 @@ from wheelfix.binary.model import Binary, BinaryId, Dependency, SymbolTable
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.package.base import File, Package
 from wheelfix.package.metadata import Metadata
+from wheelfix.package.wheel import Wheel
+from wheelfix.source.calls import has_a_loader
 
 if TYPE_CHECKING:
     from wheelfix.source.files import Parsed
@@ -35,7 +37,7 @@ class Contents:
     binaries: Mapping[str, tuple[Binary, ...]]
     symbols: Mapping[BinaryId, SymbolTable]  # but for those that are damaged
     malformed: Mapping[str, str]  # with the reason
-    sources: Mapping[str, bytes]  # of a wheel, only those that may catch a load error
+    sources: Mapping[str, bytes]  # of a wheel, only those that have a loader
     parsed: "Parsed"  # the source files that a question has needed so far
     target_tags: frozenset[Tag] = frozenset()  # those to judge it by, in place of its own
 
@@ -60,6 +62,11 @@ class Contents:
     def folders(self) -> frozenset[str]:
         """The install paths of all folders that the package has files in or below."""
         return paths.with_ancestors({paths.folder_of(file.path) for file in self.files})
+
+    @property
+    def has_code(self) -> bool:
+        """Whether it has a binary for any machine, other than those that travel as data."""
+        return not all(binary.travels_as_data for _, binary in self.each_binary())
 
     @cached_property
     def loader_files(self) -> Sequence[File]:
@@ -131,6 +138,19 @@ class Contents:
 
         too_large = {file.path for file in self.too_large}
         return PackagePython(SourceFiles(by_path, read, too_large, self.parsed), self.metadata.tags)
+
+    @cached_property
+    def sources_with_a_loader(self) -> Mapping[File, bytes]:
+        """The Python that may open a library, tests aside. A wheel's was sifted as it was read."""
+        if isinstance(self.package, Wheel):
+            return {self.by_name[name]: source for name, source in sorted(self.sources.items())}
+        found = {}
+        for file in sorted(filter(is_source, self.files)):
+            if not paths.is_test(file.path):
+                source = self.python.files.read(file.path)
+                if has_a_loader(source):
+                    found[file] = source
+        return found
 
     def each_binary(self) -> Iterator[tuple[File, Binary]]:
         """Every binary, with its file."""

@@ -27,6 +27,7 @@ from wheelfix.package.site import install_path
 from wheelfix.workers import Workers, check_stop
 
 _SYSTEM_INSTALLERS = ("brew", "debian", "dpkg", "rpm")
+_NEVER_LOADED = (".h", ".hpp", ".cuh", ".pyi")  # torch alone has 9,000 such files
 _OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
 
 
@@ -88,6 +89,8 @@ class Installed:
             location = self._location(file.name)
             if file.name.endswith(".pyc") and not file.hash:
                 continue  # the installer compiled it
+            if file.name.endswith(_NEVER_LOADED):
+                continue
             if is_source(file) and os.access(location, os.R_OK):
                 continue  # it is read if a rule asks, whereas one that cannot be read fails here
             if binary.starts_like_a_binary(location):
@@ -236,14 +239,17 @@ class Installed:
     def _list_files(self) -> Iterator[File]:
         for name, row in {**self._rows, **self._leftovers}.items():
             location = self._location(name)
-            if name.endswith(".pyc") and not os.access(location, os.R_OK):
-                continue  # another user's cache
+            is_cache = name.endswith(".pyc")  # which may be another user's
             path = install_path(self.site, name)
             try:
                 status = os.stat(location)
             except PermissionError:
+                if is_cache:
+                    continue
                 raise  # the file may well be there, and be broken
             except (OSError, ValueError):
+                continue
+            if is_cache and not status.st_mode & stat.S_IROTH and not os.access(location, os.R_OK):
                 continue
             if stat.S_ISREG(status.st_mode) and not path.startswith(("/", "../")):
                 scheme = "site" if paths.in_site(path) else "data"

@@ -56,7 +56,7 @@ class MinimumGlibc(NamedTuple):
     release: tuple[int, int]
     versions: Sequence[str]  # such as GLIBC_2.34
     unversioned: Sequence[str]  # the symbols of that release that it uses without a version
-    symbols: Sequence[str]  # all that are too new
+    symbols: Sequence[Import]  # all that are too new
 
 
 class Platform(ABC):

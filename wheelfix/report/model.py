@@ -39,7 +39,7 @@ class Report:
     unjudged: tuple[str, ...] = ()  # the unseen libraries that it takes symbols from
     gone: tuple[Finding, ...] = ()  # what the baseline has, and the package no longer
     assumptions: tuple[Assumption, ...] = ()
-    has_binaries: bool = False  # for the platform that it was judged on
+    has_binaries: bool = False
     oldest_glibc: str | None = None  # that its required files load with, given a `plat`
 
 

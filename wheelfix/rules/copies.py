@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 
 from wheelfix import paths, remedies
 from wheelfix.binary import mangling
@@ -45,10 +44,10 @@ def check_siblings(resolution: Resolution) -> Iterator[Fault]:
         for theirs in namesakes:
             if theirs.filename != ours.filename or theirs.is_same_as(ours):
                 continue
-            first = _import_before(resolution, binding.requester, siblings.top_level(theirs.path))
-            with suppress(MalformedBinaryError):
-                if first and (lacking := _lacking_in(theirs, resolution, binding, ours)):
-                    yield _shadowed(binding, theirs, first, lacking)
+            lacking = _lacking_in(theirs, resolution, binding, ours)
+            package = siblings.top_level(theirs.path)
+            if lacking and (place := _import_before(resolution, binding.requester, package)):
+                yield _shadowed(binding, theirs, place, lacking)
 
 
 def _import_before(resolution: Resolution, node: Node, package: str) -> str:
@@ -75,8 +74,11 @@ def _lacking_in(theirs: Node, resolution: Resolution, binding: Binding, ours: No
     answers = resolution.platform.loader.answers_to(other.binary.soname, None)
     if paths.name_key(binding.dependency.name) not in answers:
         return []
-    provided = filter(own.symbols.provides, user.symbols.imports)
-    return [symbol.name for symbol in provided if not other.symbols.provides(symbol)]
+    try:
+        provided = filter(own.symbols.provides, user.symbols.imports)
+        return [symbol.name for symbol in provided if not other.symbols.provides(symbol)]
+    except MalformedBinaryError:
+        return []
 
 
 def _shadowed(binding: Binding, theirs: Node, place: str, lacking: Sequence[str]) -> Fault:

@@ -66,8 +66,18 @@ def check_architectures(resolution: Resolution) -> Iterator[Fault]:
             code = Code.MISSING_ARCHITECTURE
             # A library's lack shows where it is needed, and a program may run in an emulator.
             is_module = binaries[0].is_module and not _has_twin(resolution, name, lacking)
-            effect = Effect.FAILS if is_module else Effect.MAY_FAIL
+            is_fatal = is_module or _is_the_only_kind(resolution, name, lacking)
+            effect = Effect.FAILS if is_fatal else Effect.MAY_FAIL
             yield Fault(code, effect, name, message, advice, subjects=lacking)
+
+
+def _is_the_only_kind(resolution: Resolution, name: str, archs: Sequence[str]) -> bool:
+    """Whether Python opens a library, and the package has no binary at all for an architecture."""
+    contents = resolution.contents
+    if contents.binaries[name][0].kind is Kind.EXECUTABLE:
+        return False
+    built = {binary.machine.arch for _, binary in resolution.binaries()}
+    return not built.issuperset(archs) and _is_opened_by_python(contents, name)
 
 
 def _has_twin(resolution: Resolution, name: str, archs: Sequence[str]) -> bool:
@@ -106,10 +116,9 @@ def _unusable_modules(resolution: Resolution) -> dict[str, str]:
 
 def without_platform(contents: Contents) -> Iterator[Fault]:
     """A note on what goes unexamined where there is no model of the package's loader."""
-    has_binaries = not all(binary.travels_as_data for _, binary in contents.each_binary())
     # WebAssembly, for one, has no reader here, so only a file's name shows what it is.
     unread = (file.name for file in contents.files if file.name not in contents.binaries)
-    if has_binaries or any(map(paths.looks_like_library, unread)):
+    if contents.has_code or any(map(paths.looks_like_library, unread)):
         tags = listing(sorted(contents.metadata.platform_tags))
         message = f"Binaries were not analysed: wheelfix does not know the loader for {tags}."
         yield _not_analysed("", message)

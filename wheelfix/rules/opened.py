@@ -5,15 +5,17 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from wheelfix import paths
+from wheelfix.actions import Action
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import Assumption, listing
 from wheelfix.package.wheel import Wheel
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.source.calls import library_names, may_open_on_import
+from wheelfix.source.calls import library_names, may_open_library, may_open_on_import
+from wheelfix.source.files import SourceFiles, has_word
 from wheelfix.source.rehearsal import Miss, System, rehearse
 
 _SONAME = re.compile(r"lib.+\.so\.\d.*")
@@ -22,33 +24,45 @@ _IN_EVERY_PROCESS = ("c", "dl", "m", "pthread", "rt", "util")
 
 
 def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
-    """Rehearse the import of each top-level package that opens a library."""
+    """Rehearse the import of each top-level package that may open a library."""
     contents = resolution.contents
     python = contents.python
-    system = _System(resolution)
-    openers = []
-    # A large package has extension modules, and opens what it needs in the first few files.
     has_modules = any(binary.is_module for _, binary in resolution.binaries())
-    if not has_modules:
-        openers = list(filter(python.may_open_library, python.files.code))
-        if not openers:
-            return
+    # A package with extension modules may be huge, so only the files that load are followed there.
+    is_opener = may_open_on_import if has_modules else may_open_library
+    sources = contents.sources_with_a_loader
+    openers = {file.path: source for file, source in sources.items() if is_opener(source)}
+    if not openers:
+        return
+    imported = set()
 
-    read = python.files.read
-
-    @functools.cache
     def follows(file: str) -> bool:
-        return not has_modules or (file.endswith(".py") and may_open_on_import(read(file)))
+        imported.add(file)
+        return not has_modules or file in openers
 
+    system = _System(resolution)
     reported = set()
     for module in python.files.public_imports(contents.metadata.name):
+        if has_modules and not any(_leads_to(python.files, module, file) for file in openers):
+            continue
+        imported.update(python.files.files_run_by(module))
         for misses in rehearse(python, module, system, follows):
             miss = _most_telling(misses)
             if miss.name not in reported:
                 reported.add(miss.name)
                 yield _finding(resolution, module, miss)
-    if not reported:
-        yield from _not_followed(system, [read(file) for file in openers])
+    # A package with binaries names the system's libraries only as a fallback for its own.
+    if not reported and not contents.binaries:
+        yield from _not_followed(openers, system, imported)
+
+
+def _leads_to(files: SourceFiles, module: str, opener: str) -> bool:
+    """Say whether the text of a top-level package shows that it may be, or import, a file."""
+    name = files.module_name(opener)
+    if not name.startswith(f"{module}."):
+        return name == module
+    init = files.read(f"{paths.SITE}/{module.replace('.', '/')}/__init__.py")
+    return has_word(init, name.rpartition(".")[2])
 
 
 def _most_telling(misses: Sequence[Miss]) -> Miss:
@@ -65,7 +79,8 @@ def _finding(resolution: Resolution, module: str, miss: Miss) -> Fault | Assumpt
     file = next(each.name for each in resolution.contents.files if each.path == miss.file)
     machine = resolution.surroundings.machine
     library = f"the library {miss.name}" if miss.is_stem else miss.name
-    effect, action = Effect.FAILS, None
+    effect = Effect.FAILS
+    action: Action | None = None
     advice = f"Pass --exclude {shlex.quote(filename)} if users install it themselves."
     if miss.is_own:
         library, remark = paths.display(miss.name), "and the package has no such file"
@@ -87,17 +102,23 @@ def _finding(resolution: Resolution, module: str, miss: Miss) -> Fault | Assumpt
     )
 
 
-def _not_followed(system: System, sources: Sequence[bytes]) -> Iterator[Assumption]:
-    """Say which absent libraries the code names, although no import was seen to need them."""
+def _not_followed(
+    openers: Mapping[str, bytes], system: System, imported: Collection[str]
+) -> Iterator[Assumption]:
+    """Say what the package may open, although no import was seen to fail without it."""
     absent = set()
-    for source in sources:
-        for name in library_names(source):
+    for file, source in openers.items():
+        names = library_names(source)
+        for name in names:
             if not (system.loads(name) if _SONAME.fullmatch(name) else system.finds(name)):
                 absent.add(name)
+        if not names and file in imported:
+            message = f"Users have whichever library {paths.display(file)} opens by name."
+            yield Assumption(kind="user-library", file="", message=message)
     if names := sorted(absent):
         message = (
-            f"It works without {listing(names, most=6)}, or users have that. Its Python may open "
-            "such a library, but no import was seen to need it."
+            f"The package can do without {listing(names, most=6)}. Its Python may open that, but "
+            "no import was seen to need it."
         )
         yield Assumption(kind="user-library", file="", message=message, subjects=tuple(names))
 

@@ -11,8 +11,7 @@ from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault, FileChange
 from wheelfix.findings import Assumption, listing
 from wheelfix.package.base import File
-from wheelfix.package.contents import LARGEST_SOURCE, Contents, is_source
-from wheelfix.package.wheel import Wheel
+from wheelfix.package.contents import LARGEST_SOURCE, Contents
 from wheelfix.resolve import layouts
 from wheelfix.resolve.graph import Binding
 from wheelfix.resolve.resolution import Resolution
@@ -31,7 +30,9 @@ def check(contents: Contents, repaired: Resolution | None) -> Iterator[Fault | A
     may_fail = functools.cache(functools.partial(_is_expected_to_fail, contents, repaired))
     for file in contents.too_large:
         yield _not_read(file, f"It is larger than {LARGEST_SOURCE >> 20} MiB, so it was not read")
-    for file in _may_have_one(contents):
+    for file, source in contents.sources_with_a_loader.items():
+        if not may_catch_a_load(source):
+            continue
         reader = contents.python.reader(file.path)
         if reader is None:
             yield _not_read(file, "It could not be parsed")
@@ -116,16 +117,6 @@ def _is_for_some_machines(repaired: Resolution, binding: Binding) -> bool:
     requires = repaired.contents.metadata.always_requires
     brings_cuda = any(paths.matches_any(project, layouts.CUDA_PROJECTS) for project in requires)
     return layouts.is_from_cuda(name) and not brings_cuda
-
-
-def _may_have_one(contents: Contents) -> Iterator[File]:
-    """Yield the source files that are worth parsing. A wheel's were sifted as it was read."""
-    if isinstance(contents.package, Wheel):
-        yield from (contents.by_name[name] for name in sorted(contents.sources))
-        return
-    for file in sorted(filter(is_source, contents.files)):
-        if not paths.is_test(file.path) and may_catch_a_load(contents.python.files.read(file.path)):
-            yield file
 
 
 def _fault(contents: Contents, file: File, hidden: Mapping[ast.ExceptHandler, list[str]]) -> Fault:

@@ -112,5 +112,5 @@ class Job:
             unjudged=unjudged,
             gone=tuple(self.ignore_list.gone(plan.contents, findings)),
             assumptions=tuple(assumptions),
-            has_binaries=plan.has_native_code,
+            has_binaries=plan.has_native_code or plan.contents.has_code,
         )

@@ -13,7 +13,7 @@ from wheelfix.package.base import Package
 from wheelfix.package.bytecode import bytecode_owner
 from wheelfix.package.contents import Contents
 from wheelfix.resolve.resolution import Resolution
-from wheelfix.rules import files, opened, publishing, purity, swallowed
+from wheelfix.rules import files, publishing, purity, swallowed
 from wheelfix.run import ignores
 from wheelfix.run.planner import Planner
 
@@ -77,18 +77,21 @@ def make_plan(
         faults, repaired = list(files.without_platform(contents)), None
     else:
         binary_edits, faults, repaired, assumptions = Planner(resolution).run()
-        opened_by_name = list(opened.check(repaired))
-        faults += (each for each in opened_by_name if isinstance(each, Fault))
-        assumptions += (each for each in opened_by_name if isinstance(each, Assumption))
     faults += purity.check(contents)
     faults += package.faults()
     of_installation = _faults_of_the_installation(contents, resolution) if options.installed else []
     # Where every library loads, a handler has no failure to hide, and need not be looked for.
     may_fail = (_can_stop_a_library(each, contents) for each in [*faults, *of_installation])
+    results: list[Fault | Assumption] = []
     if not is_about_import or any(may_fail):
-        results = list(swallowed.check(contents, repaired))
-        faults += (each for each in results if isinstance(each, Fault))
-        assumptions += (each for each in results if isinstance(each, Assumption))
+        results += swallowed.check(contents, repaired)
+    # An import that fails in a package with binaries names its library, and `why` goes by that.
+    if repaired and not (is_about_import and contents.binaries) and contents.sources_with_a_loader:
+        from wheelfix.rules import opened  # it needs the reader of Python
+
+        results += opened.check(repaired)
+    faults += (each for each in results if isinstance(each, Fault))
+    assumptions += (each for each in results if isinstance(each, Assumption))
     faults += publishing.check(contents, repaired)
     faults += of_installation
     faults = [_unless_forbidden(fault, package, options) for fault in faults]

@@ -11,7 +11,7 @@ from wheelfix.errors import MalformedBinaryError
 from wheelfix.package.base import File, Package, Rewritten
 from wheelfix.package.contents import Contents, is_source
 from wheelfix.package.wheel import Wheel
-from wheelfix.source.calls import may_catch_a_load
+from wheelfix.source.calls import has_a_loader
 from wheelfix.workers import Workers, check_stop
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class _Reader:
         content = self.package.open_checked(file, self.workers.pieces)
         if is_source(file):
             source = content.read(0, content.size)
-            if not paths.is_test(file.path) and may_catch_a_load(source):
+            if not paths.is_test(file.path) and has_a_loader(source):
                 self.sources[file.name] = source
         elif file_format := binary.format_of(content):
             try:

@@ -1,5 +1,6 @@
 """The calls that the reader looks for, and the test by which it skips a file."""
 
+import functools
 import re
 from enum import Enum, auto
 
@@ -37,7 +38,9 @@ FUNCTIONS = {
 }  # fmt: skip
 # Each loader has one of these. A pattern that starts with fixed text is found the most quickly.
 _PARTS_OF_LOADERS = [
-    re.compile(part) for part in (rb"DLL", rb"dl(?:l|open)", rb"oad(?:L|_l|_op_l)ibrary")
+    re.compile(rb"DLL"),
+    re.compile(rb"dl(?:l|open)"),
+    re.compile(rb"brary(?<=(?:oadL|ad_l|op_l|nd_l)ibrary)"),
 ]
 _TOKEN = re.compile(
     rb"""
@@ -64,9 +67,14 @@ _DEFINITION = re.compile(rb"^(?:def|class) +(\w+).*(?:\n(?![\w@]).*)*", re.MULTI
 
 def may_call(source: bytes, action: Action) -> bool:
     """Whether the source has the name of one of an action's functions."""
-    if action is Action.LOAD and not any(part.search(source) for part in _PARTS_OF_LOADERS):
+    if action is Action.LOAD and not has_a_loader(source):
         return False  # this is only quicker
     return any(name.encode() in source for name in FUNCTIONS[action])
+
+
+def has_a_loader(source: bytes) -> bool:
+    """Whether the source may name a function that loads or finds a library. Few files do."""
+    return any(part.search(source) for part in _PARTS_OF_LOADERS)
 
 
 def may_open_library(source: bytes) -> bool:
@@ -98,10 +106,11 @@ def may_catch(source: bytes) -> bool:
     return b"except" in source or b"suppress" in source
 
 
+@functools.lru_cache(maxsize=64)  # a repair asks again when it verifies
 def may_catch_a_load(source: bytes) -> bool:
     """Whether a handler may silently catch a loader's error, or a loader gets another name.
 
-    This sees every source file of a package, and is many times as quick as the parser.
+    This is many times as quick as the parser.
     """
     if b"except" not in source or not may_call(source, Action.LOAD):
         return False

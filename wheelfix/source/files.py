@@ -14,7 +14,8 @@ from wheelfix.workers import check_stop
 
 _IMPORTABLE = re.compile(r"(\w+)(\.pyc?|(\.[\w-]+)*\.(so|pyd))")
 _PACKAGE_OR_TOP_MODULE = re.compile(rf"{paths.SITE}/(?:([\w/]+)/__init__|(\w+))\.py")
-_NOT_FOR_USERS = re.compile(r"(test|doc|example|benchmark|script)s?|test_.*|setup|conftest|build")
+_NOT_FOR_USERS = re.compile(r"(doc|example|benchmark|script|.*test)s|tests?(_.*)?|setup|conftest")
+_SUFFIXES = (".py", ".pyc", ".so", ".pyd")
 _PTH_IMPORT = (b"import ", b"import\t")
 
 Parsed = dict[tuple[str, bytes], Module | None]  # by path and content
@@ -153,18 +154,20 @@ class SourceFiles:
         A package that imports nothing is used through its module of the same name, if it has one.
         """
         names: list[str] = []
-        matches = filter(None, map(_PACKAGE_OR_TOP_MODULE.fullmatch, self.paths))
+        sources = (path for path in self.paths if path.endswith(".py"))
+        matches = filter(None, map(_PACKAGE_OR_TOP_MODULE.fullmatch, sources))
         for name in sorted((each[1] or each[2]).replace("/", ".") for each in matches):
-            is_inner = any(name.startswith(f"{outer}.") for outer in names)
+            is_inner = bool(names) and name.startswith(f"{names[-1]}.")
             if not is_inner and all(map(_is_public, name.split("."))):
                 names.append(name)
         # Many a wheel also has a stray `scripts` or `utils`.
         namesakes = [name for name in names if _letters(name) == _letters(project)]
         names = namesakes or names
         for name in list(names):
-            inner = f"{name}.{name}"
-            if self.file_of(inner) and b"import " not in self.read(self.file_of(name) or ""):
-                names.append(inner)
+            folder = f"{paths.SITE}/{name}"
+            init, inner = f"{folder}/__init__.py", f"{folder}/{name}.py"
+            if inner in self.paths and b"import " not in self.read(init):
+                names.append(f"{name}.{name}")
         return names
 
     def is_own(self, name: str) -> bool:
@@ -228,7 +231,7 @@ class SourceFiles:
         """The files in site-packages, by how a dotted name that imported them would end."""
         by_name = defaultdict(list)
         for path in self.paths:
-            if path.startswith(f"{paths.SITE}/"):
+            if path.endswith(_SUFFIXES) and path.startswith(f"{paths.SITE}/"):
                 folder, _, filename = path.rpartition("/")
                 stem = filename.partition(".")[0]
                 by_name[paths.basename(folder) if stem == "__init__" else stem].append(path)

@@ -75,10 +75,12 @@ class Reader:
         for site in self.sites(Action.LOAD):
             if not isinstance(site, ast.Call) or module.body_of(site) is not module.tree:
                 continue
+            handler = self._handlers.around(site, LOAD_ERRORS)
+            if handler is None or handler.is_silent or not self.flow.runs(site):
+                continue
             is_helper = self._files.is_own(module.dotted_name(site.func))
-            for fact in self.facts_at(site, Action.LOAD) if self.flow.runs(site) else ():
-                is_own = fact.path or (is_helper and fact.target.isidentifier())
-                if is_own and fact.always and fact.handler and not fact.handler.is_silent:
+            for fact in self.facts_at(site, Action.LOAD):
+                if fact.always and (fact.path or (is_helper and fact.target.isidentifier())):
                     yield fact
 
     def values_set_for(self, variable: str) -> Iterator[Pattern]:

@@ -135,7 +135,8 @@ class _Frame:
                     top.variables |= dict.fromkeys(self.reader.module.declared, UNKNOWN)
 
 
-class _Function(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Function:
     definition: ast.FunctionDef
     frame: _Frame  # in which it was defined
 
@@ -309,7 +310,7 @@ class _Rehearsal:
 
     def _loop(self, loop: ast.For, frame: _Frame) -> _Exit | None:
         items = self._value(loop.iter, frame)
-        if type(items) is not tuple:
+        if not isinstance(items, tuple):
             return _unless_a_break(self._skip([loop], frame))
         for item in items:
             self._assign([loop.target], item, frame)
@@ -368,15 +369,16 @@ class _Rehearsal:
         if self._steps > _MOST_STEPS:
             raise _TooLongError
         match node:
-            case ast.Constant(value=str() | int() | None as constant):
-                return constant
+            case ast.Constant(value=constant):
+                return values.constant(constant)
             case ast.Name(id=name):
                 return frame.get(name)
             case ast.NamedExpr(target=target, value=value):
                 frame.set(target.id, result := self._value(value, frame))
                 return result
             case ast.Tuple(elts=items) | ast.List(elts=items):
-                return tuple(self._value(item, frame) for item in items)
+                is_spread = any(isinstance(item, ast.Starred) for item in items)
+                return UNKNOWN if is_spread else tuple(self._value(x, frame) for x in items)
             case ast.Attribute(value=owner, attr=name):
                 return self._attribute(self._value(owner, frame), name, node)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
@@ -389,6 +391,14 @@ class _Rehearsal:
             case ast.Compare(left=left, ops=[operator], comparators=[right]):
                 one, other = (self._resolve(self._value(each, frame)) for each in (left, right))
                 return values.compare(one, operator, other)
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                return values.add(self._value(left, frame), self._value(right, frame))
+            case ast.JoinedStr(values=parts):
+                return values.join([self._value(part, frame) for part in parts])
+            case ast.FormattedValue(value=value, conversion=-1, format_spec=None):
+                return self._value(value, frame)
+            case ast.Subscript(value=items, slice=index):
+                return values.item(self._value(items, frame), index)
             case ast.Yield(value=ast.expr() as item):
                 frame.yielded.append(self._value(item, frame))
             case ast.Call():
@@ -440,7 +450,10 @@ class _Rehearsal:
             return self._find_library(first, call, frame)
         if name in _LOADERS:
             return self._load(first if name != "load_library" else UNKNOWN, call, frame)
-        if name in EXISTS:
+        if name == "getattr" and len(arguments) == 2:
+            if first is NO_LIBRARY:
+                raise _RaisedError("AttributeError", call)
+        elif name in EXISTS:
             self._maybe_made.update(frame.reader.paths_in(call))
         elif dotted in ("os.getenv", "os.environ.get") and isinstance(first, str):
             default = arguments[1] if arguments[1:] else keywords.get("default")
@@ -453,13 +466,13 @@ class _Rehearsal:
         self, function: _Function, arguments: list[Value] | None, keywords: dict[str | None, Value]
     ) -> Value:
         """Run one of the package's functions. With None, its arguments are not known."""
-        definition, outer = function
+        definition, outer = function.definition, function.frame
         frame = _Frame(outer.reader, outer.top or outer)
         frame.variables |= outer.variables if outer.top else {}
         frame.variables |= values.parameters(definition.args, arguments, keywords)
         way_out = self._block(definition.body, frame)
         if frame.yielded:
-            return tuple(frame.yielded)
+            return tuple(frame.yielded)  # with an unknown item for those that were skipped
         return way_out.value if way_out else None
 
     def _find_library(self, stem: Value, call: ast.Call, frame: _Frame) -> Value:

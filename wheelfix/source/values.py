@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 Value = object
 
+_LONGEST = 1024  # of a string or a list that is computed
+
 UNKNOWN = object()
 SOMETHING = object()  # true and not None, as a loaded library or its path is
 NO_LIBRARY = object()  # what `CDLL(find_library(name))` gives where nothing was found
@@ -18,12 +20,17 @@ class Imported:
     name: str
 
 
+def constant(value: object) -> Value:
+    """Return a literal's value, unless it is of a kind that no library's name is made from."""
+    if isinstance(value, int):
+        return value if value.bit_length() < 64 else UNKNOWN
+    return value if isinstance(value, str | None) else UNKNOWN
+
+
 def truth(value: Value) -> bool | None:
     """Return what `bool` would, if that is known."""
     if value is UNKNOWN or isinstance(value, Imported):
         return None
-    if type(value) is tuple and value and all(each is UNKNOWN for each in value):
-        return None  # as for `[*names]`
     return bool(value)
 
 
@@ -35,6 +42,34 @@ def compare(one: Value, operator: ast.cmpop, other: Value) -> Value:
     if not is_none_test and not all(isinstance(each, str | int | None) for each in (one, other)):
         return UNKNOWN
     return (one == other) == isinstance(operator, ast.Eq | ast.Is)
+
+
+def add(one: Value, other: Value) -> Value:
+    """Work out `+` for two strings, or for two lists."""
+    if isinstance(one, str) and isinstance(other, str) and len(one + other) <= _LONGEST:
+        return one + other
+    if isinstance(one, tuple) and isinstance(other, tuple) and len(one + other) <= _LONGEST:
+        return one + other
+    return UNKNOWN
+
+
+def join(parts: Sequence[Value]) -> Value:
+    """Work out an f-string."""
+    if not all(isinstance(part, str | int) for part in parts):
+        return UNKNOWN
+    return add("", "".join(map(str, parts)))
+
+
+def item(items: Value, index: ast.expr) -> Value:
+    """Work out `items[0]` and `items[1:]`, with which a list of names is tried in turn."""
+    if not isinstance(items, tuple):
+        return UNKNOWN
+    match index:
+        case ast.Constant(value=int(position)) if position < len(items):
+            return items[position]
+        case ast.Slice(lower=ast.Constant(value=int(start)), upper=None, step=None):
+            return items[start:]
+    return UNKNOWN
 
 
 def parameters(
@@ -55,7 +90,7 @@ def parameters(
     ]
     for parameter, default in defaults:
         if isinstance(default, ast.Constant):
-            bound[parameter.arg] = default.value
+            bound[parameter.arg] = constant(default.value)
     for parameter, argument in zip(positional, arguments, strict=False):
         bound[parameter.arg] = argument
     if signature.vararg:

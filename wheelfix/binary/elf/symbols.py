@@ -1,6 +1,7 @@
 """The dynamic symbols of an ELF file, found as the loader finds them: through the hash table."""
 
 import itertools
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
@@ -11,7 +12,6 @@ from wheelfix.binary.reading import copy_table, decode, table, unpack
 from wheelfix.errors import MalformedBinaryError
 
 _STB_LOCAL, _STB_WEAK = 0, 2
-_SHN_UNDEF = 0
 _HIDDEN = 0x8000  # in a version's number: not the default, and so only for those who name it
 _OLDEST_VERSION = 2
 _MAX_NAME_BYTES = 1 << 30
@@ -21,7 +21,8 @@ class ElfSymbols(SymbolTable):
     """The symbols and their versions."""
 
     def __init__(self, elf: ElfFile) -> None:
-        self._row = elf.layout("I8xBxH", "IBxH16x")  # name, binding and type, section
+        self._row = elf.layout("I8xB3x", "IB19x")  # name, and binding and type
+        self._section_at = 7 if elf.bits == 32 else 3  # in a row, counted in half words
         self._number = elf.layout("H")
         self._strings = self._rows = self._version_numbers = b""
         self.required_versions = fmt.required_versions(elf)
@@ -101,9 +102,13 @@ class ElfSymbols(SymbolTable):
         )
         # Names may share their bytes, so their total length is not bounded by the table's.
         bytes_left = min(16 * len(strings) + 256 * len(self._rows), _MAX_NAME_BYTES)
-        rows = self._row.iter_unpack(self._rows)
-        for (start, info, section), (number,) in zip(rows, numbers, strict=False):
-            if (section != _SHN_UNDEF) == are_defined and info >> 4 != _STB_LOCAL and start:
+        rows = zip(self._row.iter_unpack(self._rows), numbers, strict=False)
+        # A large library has a hundred exports for each import, so they are sifted in bulk. The
+        # section of an import is 0.
+        sections = memoryview(self._rows).cast("H")[self._section_at :: self._row.size // 2]
+        wanted = sections if are_defined else map(operator.not_, sections)
+        for (start, info), (number,) in itertools.compress(rows, wanted):
+            if info >> 4 != _STB_LOCAL and start:
                 end = strings.find("\0", start)
                 bytes_left -= end - start
                 if end < 0 or bytes_left < 0:

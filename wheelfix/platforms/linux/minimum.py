@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from wheelfix.binary import mangling
 from wheelfix.binary.elf.model import ElfBinary
+from wheelfix.binary.model import Import
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import listing
@@ -44,8 +45,9 @@ def minimum_glibc(
     # The newest come first, but the build is mended only once all of them are gone.
     symbols = []
     for glibc in sorted({*versions, *unversioned}, reverse=True):
-        names = [each.name for each in imports.symbols if each.version in versions[glibc]]
-        symbols += sorted([*names, *unversioned[glibc]], key=lambda name: (len(name), name))
+        found = [each for each in imports.symbols if each.version in versions[glibc]]
+        found += map(Import, unversioned[glibc])
+        symbols += sorted(found, key=lambda symbol: (len(symbol.name), symbol.name))
     return MinimumGlibc(newest, sorted(versions[newest]), sorted(unversioned[newest]), symbols)
 
 
@@ -64,7 +66,7 @@ def newer_than_tag(
         )
         advice = "Build it on the older system, or correct the tag."
     if minimum.symbols:
-        message += f" The older system lacks {_some_of(minimum.symbols)}."
+        message += f" It uses {_some_of(minimum.symbols)}."
 
     # Below that release, only systems that have reached their end of life would fail.
     is_hit = is_target or minimum.release > libraries.OLDEST_SUPPORTED
@@ -73,9 +75,13 @@ def newer_than_tag(
     yield Fault(Code.NEWER_THAN_TAG, effect, file, message, advice, subjects=subjects, arch=arch)
 
 
-def _some_of(symbols: Sequence[str]) -> str:
-    shown = [mangling.demangled(name)[:_LONGEST_NAME] for name in symbols[:_SYMBOLS_SHOWN]]
-    return listing([*shown, *symbols[_SYMBOLS_SHOWN:]], most=_SYMBOLS_SHOWN)
+def _some_of(symbols: Sequence[Import]) -> str:
+    """Name the first few as a linker does, such as `dlopen@GLIBC_2.34`, and count the rest."""
+    names = [symbol.name for symbol in symbols]
+    for index, symbol in enumerate(symbols[:_SYMBOLS_SHOWN]):
+        name = mangling.demangled(symbol.name)[:_LONGEST_NAME]
+        names[index] = f"{name}@{symbol.version}" if symbol.version else name
+    return listing(names, most=_SYMBOLS_SHOWN)
 
 
 def _tag(glibc: GlibcVersion) -> str:
