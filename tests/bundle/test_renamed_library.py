@@ -72,3 +72,11 @@ def test_delvewheel(build, tmp_path, monkeypatch, name):
         assert_warns_of_line_3(repair(wheel, bundle=True), name)
     result = wine.Venv.create(tmp_path / "venv", wheel).python("-c", "import pkg")
     assert f"Could not find module '{name}'" in result.stderr
+
+
+@linux_only
+def test_line_that_opens_whatever_it_is_given_is_not_about_the_copy(linux_wheel):
+    report = repair(
+        linux_wheel("os.environ.get('NAME') or open('name').read()"), bundle=True, strict=True
+    )
+    assert (report.exit_code, codes(report, "warning") & {"renamed-library"}) == (0, set())

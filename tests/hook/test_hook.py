@@ -1,6 +1,7 @@
 """The pip hook, with real pips."""
 
 import json
+import shlex
 import sys
 
 import pytest
@@ -110,3 +111,13 @@ def test_settings_of_version_1_open_and_others_are_explained(venv):
     path.write_text(json.dumps(settings | {"version": 2}))
     assert "newer wheelfix" in cli("hook", "install", "--python", venv.python, status=2).stderr
     cli("hook", "uninstall", "--python", venv.python)
+
+
+def test_environment_without_pip_is_told_what_to_run_instead(venv, broken, with_pip):
+    assert "uv" not in cli("hook", "install", "--python", with_pip.python).stdout.split()
+    cli("hook", "uninstall", "--python", with_pip.python)
+    *lines, command = cli("hook", "install", "pkg", "--python", venv.python).stdout.splitlines()
+    assert "uv will never run the hook" in lines[-1]
+    venv.install(broken)
+    cli(*shlex.split(command)[1:])
+    assert venv.execute(VALUE).stdout == "42\n"

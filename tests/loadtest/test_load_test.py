@@ -5,6 +5,7 @@ from support import wheels
 from support.commands import (
     WHEELFIX,
     check,
+    cli,
     codes,
     left_alone,
     linux_only,
@@ -159,3 +160,35 @@ def test_requirement_that_the_environment_lacks_is_not_the_wheels_fault(build):
     files = {"pkg/__init__.py": "import absent_requirement", f"pkg/_ext{EXT}": extension("_ext")}
     report = check(build(files), load_test=True)
     assert (report.exit_code, subjects(report, "not-load-tested")) == (0, {"absent_requirement"})
+
+
+def test_top_level_packages_are_imported_too(build):
+    files = {"pkg/__init__.py": "raise OSError('no libfoo')", "pkg/libcore.so": library(HOST)}
+    report = check(build(files), load_test=True)
+    assert (report.load_test, codes(report, "error")) == ("failed", {"load-failed"})
+    assert "no libfoo" in messages(report)
+
+
+def test_pure_package_has_only_its_import_tested(build):
+    stray = {"tests/__init__.py": "1 / 0", "setup.py": "1 / 0", "utils.py": "1 / 0"}
+    output = cli("check", "--load-test", build({"pkg/__init__.py": ""} | stray, "any")).stdout
+    assert output.endswith(": ok; no native files; import test passed\n")
+
+
+@pytest.mark.parametrize("files", [{"pkg/data.txt": ""}, {"pkg/__init__.py": "import absent"}])
+def test_a_test_of_nothing_does_not_pass(build, files):
+    report = check(build(files, "any"), load_test=True)
+    assert (report.load_test, report.exit_code) == ("skipped", 0)
+    assert codes(report) == {"not-load-tested"}
+
+
+def test_package_that_imports_a_module_in_its_own_place(build):
+    init = """import importlib, sys
+package = sys.modules.pop("pkg")
+sys.path.insert(0, __path__[0])
+native = importlib.import_module("pkg")
+sys.modules["pkg"] = package
+sys.modules["pkg.pkg"] = None  # as with cv2, it cannot be imported again
+"""
+    wheel = build({"pkg/__init__.py": init, f"pkg/pkg{EXT}": extension("pkg")})
+    assert check(wheel, load_test=True).load_test == "passed"

@@ -236,7 +236,7 @@ def test_audit_of_a_whole_environment(installed, tmp_path):
 
 def test_audit_of_an_empty_environment(venv):
     result = cli("check", "--installed", "--python", venv.python)
-    assert result.stdout == "0 packages: nothing to check\n"
+    assert result.stdout == f"Environment: {venv.path}\n0 packages: nothing to check\n"
 
 
 def test_distribution_that_an_audit_skips_is_an_assumption(venv):

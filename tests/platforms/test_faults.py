@@ -127,7 +127,7 @@ def test_page_size(build):
 @x86_64_only
 def test_glibc_newer_than_the_tag(build):
     files = {MODULE: gcc("int gettid(void); int f(void) { return gettid(); }")}
-    report = left_alone(build(files, "manylinux2014_x86_64"))
+    report = left_alone(build(files, "manylinux2014_x86_64"), 1)
     assert subjects(report, "newer-than-tag") == {"GLIBC_2.30"}
     assert "manylinux_2_30" in messages(report)
     assert not check(build(files, "manylinux_2_30_x86_64")).findings

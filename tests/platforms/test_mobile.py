@@ -193,3 +193,26 @@ def test_android_is_bundled(build, tmp_path, monkeypatch, target):
     assert search_paths(members[MODULE]) == ["$ORIGIN/../pkg.libs"]
     assert search_paths(members[first]) == ["$ORIGIN"]
     assert not check(wheel).findings
+
+
+@pytest.mark.parametrize(
+    ("python", "needed", "fails"),
+    [
+        ("cp313-abi3", "libpython3.13.so", True),
+        ("cp313-abi3", "libpython3.so", False),
+        ("cp313-cp313", "libpython3.13.so", False),
+        ("cp314-cp314", "libpython3.13.so", True),
+    ],
+)
+def test_android_module_needs_the_libpython_of_each_promised_version(build, python, needed, fails):
+    report = check(build({MODULE: for_android(needs=[needed])}, ARM, python=python))
+    assert codes(report) == ({"links-libpython"} if fails else set())
+
+
+@linux_only
+def test_android_module_for_the_stable_abi_is_bundled_without_its_libpython(build):
+    wheel = build(
+        {MODULE: for_android(needs=["libpython3.so", "libc.so"])}, ARM, python="cp313-abi3"
+    )
+    report = repair(wheel, bundle=True)
+    assert report.exit_code == 0, messages(report)

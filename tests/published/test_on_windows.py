@@ -30,7 +30,7 @@ def copy_of(tmp_path):
         ("shapely-*win*", set()),
         ("scikit_learn-*win*", {"shadowed-library"}),
         ("pyarrow-*win*", {"shadowed-library"}),
-        ("pywin32-*", {"shadowed-library", "unreachable-library"}),
+        ("pywin32-308*", {"shadowed-library", "unreachable-library"}),
         ("torch-*win*", {"missing-runtime"}),
         ("kiwisolver-*win*", {"missing-runtime"}),
         ("numba-*win*", {"missing-runtime", "missing-library"}),
@@ -198,3 +198,23 @@ def test_machine_is_the_judge_of_the_redistributable(tool, tmp_path, redist):
     result = tool.wheelfix("why", "kiwisolver", "--python", venv.prefix, redist=redist)
     assert result.returncode == status == (not redist)
     assert ("VCRedist" in result.stdout) != redist
+
+
+def test_pywin32_225_is_repaired_through_its_pth_file(copy_of):
+    after = repaired(copy_of("pywin32-225*"))
+    assert after["pywin32.pth"].endswith(b"\r\nimport _wheelfix_dlls_of_pywin32\r\n")
+    assert b"['pywin32_system32']" in after["_wheelfix_dlls_of_pywin32.py"]
+
+
+def test_module_in_a_folder_of_a_pth_file_imports_once_repaired(build, tmp_path):
+    files = {
+        "pkg.pth": "flat",
+        "flat/_ext.pyd": extension(AMD64, "_ext", ["core.dll"]),
+        "dlls/core.dll": library(AMD64, "core.dll"),
+    }
+    wheel = build(files, AMD64)
+    venv = wine.Venv.create(tmp_path / "venv", wheel)
+    assert "DLL load failed" in venv.python("-c", "import _ext").stderr
+    repaired(wheel)
+    venv.install(wheel)
+    venv.output("import _ext")

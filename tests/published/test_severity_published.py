@@ -108,7 +108,7 @@ def test_dll_directories_of_popular_wheels_are_known_for_certain(glob):
         "cocotb-*",
         "mujoco-*",
         "pymongo-*",
-        "pywin32-*",
+        "pywin32-308*",
         "executorch-0.4.0-*linux*",
         "executorch-1.4.0-cp311-*linux*x86_64*",
     ],

@@ -112,6 +112,7 @@ def test_audit_keeps_them_apart(build, venv):
     wheels.unpack(build({"fine.py": ""}, name="fine"), venv.site)
     audit = ["check", "--installed", "--python", venv.python, EXCLUDE]
     assert cli(*audit).stdout == (
+        f"Environment: {venv.path}\n"
         "2 packages: 1 ok, 1 ok with assumptions; 1 assumption (-v lists it)\n"
     )
     assert "assumption[user-library]" in cli(*audit, "-v").stdout
@@ -147,6 +148,6 @@ def test_file_for_another_platform_is_named(build):
 
 
 @pytest.mark.parametrize("platform", ["any", PYODIDE])
-def test_pure_python_is_a_bare_ok(build, platform):
+def test_pure_python_says_that_it_has_nothing_to_load(build, platform):
     wheel = build({"pkg/__init__.py": ""}, platform)
-    assert cli("check", wheel).stdout == f"{wheel}: ok\n"
+    assert cli("check", wheel).stdout == f"{wheel}: ok; no native files\n"

@@ -29,7 +29,8 @@ def test_each_cause_is_said_once_under_its_files(crowded):
     assert sum("It needs libcommon.so, which" in line for line in lines) == 1
     rare = lines[lines.index("pkg/odd.abi3.so") :]
     assert rare[1].startswith("  error[missing-library]: It needs librare.so and libcommon.so")
-    assert rare[2].startswith("    tip: Pass --exclude librare.so")
+    assert rare[2].startswith("    tip: Pass --bundle")
+    assert "--exclude librare.so" in rare[2]
     assert len(lines) < 15
 
 
@@ -40,7 +41,7 @@ def test_libraries_of_the_findings_that_are_left_out_are_named(build):
         "\nand 2 more errors, which -v lists: missing-library. Also missing: liby.so and libz.so\n"
         in cli("check", wheel, status=1).stdout
     )
-    assert "Pass --exclude libz.so" in cli("check", "-v", wheel, status=1).stdout
+    assert "--exclude libz.so" in cli("check", "-v", wheel, status=1).stdout
 
 
 def test_message_is_quoted_only_for_the_files_that_it_is_about(build):

@@ -52,7 +52,7 @@ def random_files(workshop, rng):
 
 
 def modelled_loads(wheel):
-    results = session.run([wheel], Options(), write=False).results
+    results = session.run([wheel], Options(), write=False)
     return json.loads(data.render("show", results))["packages"][0]["entry_points"]
 
 

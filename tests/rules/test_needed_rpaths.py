@@ -168,7 +168,7 @@ def test_library_that_c_code_opens(build, vendor, survives):
 @pytest.mark.parametrize("rpath", ["/home/me/build/lib", "/home/runner/deps/lib"])
 def test_dlopen_does_not_hold_a_folder_that_is_named_like_a_build(build, rpath):
     wheel = build({OPS: gcc(OPENS, flags=[f"-Wl,-rpath,{rpath}"])}, LINUX)
-    assert links(repaired(wheel)[OPS]).rpaths == []
+    assert links(repaired(wheel, ignore=["newer-than-tag"])[OPS]).rpaths == []
 
 
 def test_rpath_from_the_working_directory(build, tmp_path):
@@ -222,7 +222,7 @@ def test_program_may_need_its_own_c_library(build):
     libm = {"libm.so.6": versioned("libm.so.6", "GLIBC_2.38")}
     interpreter = 'const char loader[] __attribute__((section(".interp"))) = "/home/ci/ld.so";'
     data = linked_to(libm, ["/home/ci"], interpreter, ["-Wl,-e,f_main"])
-    assert "build-path" in codes(left_alone(build({"pkg/bin/tool": data}, LINUX)))
+    assert "build-path" in codes(left_alone(build({"pkg/bin/tool": data}, LINUX), 1))
 
 
 @pytest.mark.parametrize("target", [LINUX, MUSL, ARM_MAC], ids=str)

@@ -7,7 +7,17 @@ import sys
 
 import pytest
 from support import wheels
-from support.commands import Venv, check, cli, linux_only, messages, needs_apt_lists, repair, run
+from support.commands import (
+    Venv,
+    check,
+    cli,
+    codes,
+    linux_only,
+    messages,
+    needs_apt_lists,
+    repair,
+    run,
+)
 from support.toolchain import EXT, LINUX, extension, gcc, library
 
 from wheelfix.package.interpreter import inspect
@@ -44,7 +54,7 @@ def test_library_of_the_machine_that_no_tag_promises(venv, build):
     data = module_using("int omp_get_num_procs(void);", "omp_get_num_procs", ["-lgomp"])
     wheel = build({MODULE: data}, LINUX)
     venv.install(wheel)
-    assert judge(venv) == "pkg: ok\n"
+    assert judge(venv).endswith("\npkg: ok\n")
     assert check(wheel).exit_code == 1
     assert "[on this machine]" in cli("show", "--installed", "pkg", "--python", venv.python).stdout
 
@@ -86,7 +96,7 @@ def test_symbol_is_held_against_the_real_interpreter(venv, build, name):
     wheel = build({MODULE: module_using(f'void far(void) __asm__("{name}");', "far")}, LINUX)
     venv.install(wheel)
     judge(venv)
-    assert check(wheel).exit_code == 0
+    assert codes(check(wheel), "error") == ({"newer-than-tag"} if name == "strlcpy" else set())
 
 
 def test_executable_stack_that_this_glibc_allows(venv, build):
@@ -101,7 +111,7 @@ def test_rpath_of_the_interpreter(build, tmp_path):
     libffi = max((venv.python.resolve().parents[1] / "lib").glob("libffi.so.*"))
     data = module_using("void ffi_call(void);", "ffi_call", [libffi])
     wheels.unpack(build({"pkg/_ext.abi3.so": data}, LINUX), venv.site)
-    assert judge(venv) == "pkg: ok\n"
+    assert judge(venv).endswith("\npkg: ok\n")
     output = cli("show", "--installed", "pkg", "--python", venv.python).stdout
     assert f"=> {libffi.parent}/libffi" in output
 

@@ -140,16 +140,22 @@ class Contents:
         return PackagePython(SourceFiles(by_path, read, too_large, self.parsed), self.metadata.tags)
 
     @cached_property
-    def sources_with_a_loader(self) -> Mapping[File, bytes]:
-        """The Python that may open a library, tests aside. A wheel's was sifted as it was read."""
+    def loader_candidates(self) -> Sequence[File]:
+        """The Python that could have a loader, tests aside. A wheel's was sifted as it was read."""
         if isinstance(self.package, Wheel):
-            return {self.by_name[name]: source for name, source in sorted(self.sources.items())}
+            return [self.by_name[name] for name in sorted(self.sources)]
+        return sorted(
+            file for file in filter(is_source, self.files) if not paths.is_test(file.path)
+        )
+
+    @cached_property
+    def sources_with_a_loader(self) -> Mapping[File, bytes]:
+        """Those that have one, and so may open a library."""
         found = {}
-        for file in sorted(filter(is_source, self.files)):
-            if not paths.is_test(file.path):
-                source = self.python.files.read(file.path)
-                if has_a_loader(source):
-                    found[file] = source
+        for file in self.loader_candidates:
+            source = self.sources.get(file.name) or self.python.files.read(file.path)
+            if file.name in self.sources or has_a_loader(source):
+                found[file] = source
         return found
 
     def each_binary(self) -> Iterator[tuple[File, Binary]]:

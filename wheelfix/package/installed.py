@@ -27,7 +27,6 @@ from wheelfix.package.site import install_path
 from wheelfix.workers import Workers, check_stop
 
 _SYSTEM_INSTALLERS = ("brew", "debian", "dpkg", "rpm")
-_NEVER_LOADED = (".h", ".hpp", ".cuh", ".pyi")  # torch alone has 9,000 such files
 _OWN_ENVIRONMENT = "Install it with pip in a virtual environment, and repair it there."
 
 
@@ -42,7 +41,8 @@ class Installed:
     RECORD, and the places where the new files wait.
 
     Files that only its `stale` .dist-info folders list can still be imported. So they are
-    analysed with the rest, but never edited.
+    analysed with the rest, but never edited. The bytecode that the installer compiled is a third of
+    the files, and only a repair has to know of it, so a check turns off `with_caches`.
     """
 
     is_in_place = True
@@ -54,6 +54,8 @@ class Installed:
         stale: Sequence[Path] = (),
         rows: Mapping[str, record.Row] | None = None,
         staged: Mapping[str, Path] | None = None,
+        *,
+        with_caches: bool = True,
     ) -> None:
         self.dist_info = dist_info
         self.site = dist_info.parent
@@ -77,6 +79,7 @@ class Installed:
                 "it has no RECORD, so it is probably managed by the system", _OWN_ENVIRONMENT
             )
         self._rows = rows or rows_of(dist_info)
+        self._with_caches = with_caches
         self._leftovers = self._find_leftovers()
         self.files = list(self._list_files())
         project = project_of(dist_info.name)
@@ -89,8 +92,6 @@ class Installed:
             location = self._location(file.name)
             if file.name.endswith(".pyc") and not file.hash:
                 continue  # the installer compiled it
-            if file.name.endswith(_NEVER_LOADED):
-                continue
             if is_source(file) and os.access(location, os.R_OK):
                 continue  # it is read if a rule asks, whereas one that cannot be read fails here
             if binary.starts_like_a_binary(location):
@@ -239,17 +240,18 @@ class Installed:
     def _list_files(self) -> Iterator[File]:
         for name, row in {**self._rows, **self._leftovers}.items():
             location = self._location(name)
-            is_cache = name.endswith(".pyc")  # which may be another user's
+            if name.endswith(".pyc"):
+                is_compiled_here = not row.hash and "__pycache__/" in name
+                if is_compiled_here and not self._with_caches:
+                    continue
+                if not os.access(location, os.R_OK):
+                    continue  # another user's cache
             path = install_path(self.site, name)
             try:
                 status = os.stat(location)
             except PermissionError:
-                if is_cache:
-                    continue
                 raise  # the file may well be there, and be broken
             except (OSError, ValueError):
-                continue
-            if is_cache and not status.st_mode & stat.S_IROTH and not os.access(location, os.R_OK):
                 continue
             if stat.S_ISREG(status.st_mode) and not path.startswith(("/", "../")):
                 scheme = "site" if paths.in_site(path) else "data"

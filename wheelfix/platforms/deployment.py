@@ -100,5 +100,5 @@ def _is_a_machine(plat: str) -> bool:
     platform = platform_of([plat])
     if platform is None or not re.fullmatch(r"\w+", plat):
         return False
-    # A tag without its architecture would pass for one with a strange architecture.
-    return platform.archs.issubset([*ARCHITECTURES, "amd64", "arm64", "x86"])
+    # Any word would pass for an architecture of Linux, even the `2_28` of `manylinux_2_28`.
+    return "linux" not in plat or platform.archs <= ARCHITECTURES

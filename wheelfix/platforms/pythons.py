@@ -52,15 +52,8 @@ def imports(tag: Tag, module: ModuleName, shipped_abis: Collection[str]) -> bool
     return version >= (3, 8) and module.abi == tag.abi.replace("d", "")  # a debug build takes both
 
 
-def is_one_of_many(
-    tag: Tag, module: ModuleName, shipped_abis: Collection[str], metadata: Metadata
-) -> bool:
-    """Say whether a `py3` wheel has its modules for only one of the Pythons that may install it."""
-    version = version_of(module.abi)
-    if tag.interpreter != "py3" or version is None:
-        return False
-    if len(set(shipped_abis).difference(["", *STABLE_ABIS])) > 1:
-        return False
+def allows_others_than(version: Version, metadata: Metadata) -> bool:
+    """Say whether Requires-Python lets the release before or after this one install a package."""
     major, minor = version
     return any(_is_allowed((major, other), metadata) for other in (minor - 1, minor + 1))
 

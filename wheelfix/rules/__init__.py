@@ -44,6 +44,7 @@ LATE_RULES: tuple[Rule, ...] = (
     fragile.check,
     windows.check_runtimes,
     fragile.assumptions,
+    modules.assumptions,
     windows.assumptions,
     files.check_architectures,
 )

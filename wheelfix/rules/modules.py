@@ -14,7 +14,7 @@ from wheelfix.binary.model import Kind
 from wheelfix.codes import Code
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import listing
+from wheelfix.findings import Assumption, listing
 from wheelfix.platforms import pythons, runtimes
 from wheelfix.platforms.base import ModuleName
 from wheelfix.platforms.pythons import Version
@@ -32,14 +32,11 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
     metadata = resolution.contents.metadata
     abis = {name.abi for name in modules.values()}
     machine = resolution.surroundings.machine
-    is_wheel = not resolution.surroundings.is_installed  # other code may have no tags of its own
 
     def is_importable(node: Node, name: ModuleName, tag: Tag) -> bool:
         if machine:
             suffix = node.filename.removeprefix(name.stem)
             return suffix in machine.host.interpreter.extension_suffixes
-        if is_wheel and pythons.is_one_of_many(tag, name, abis, metadata):
-            return False
         return resolution.platform.imports_from(name) and pythons.imports(tag, name, abis)
 
     left_out: dict[str, Tag] = {}  # by stem, the first tag that has no build of it
@@ -63,6 +60,21 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
             code = Code.WRONG_SUFFIX
             fault = Fault(code, Effect.FAILS, node.name, message, advice, subjects=[suffix])
             yield replace(fault, actions=actions)
+
+
+def assumptions(resolution: Resolution) -> Iterator[Assumption]:
+    """Say so if a wheel for any Python 3 has its modules for only one."""
+    metadata = resolution.contents.metadata
+    if resolution.surroundings.is_installed or all(x.interpreter != "py3" for x in metadata.tags):
+        return
+    abis = {name.abi for name in modules_of(resolution).values()} - {"", *pythons.STABLE_ABIS}
+    version = pythons.version_of(abis.pop()) if len(abis) == 1 else None
+    if version and pythons.allows_others_than(version, metadata):
+        message = (
+            f"Users have Python {pythons.spelt(version)}. No other imports the package's modules, "
+            "although the tag py3 lets it install the wheel."
+        )
+        yield Assumption(kind="usage", file="", message=message)
 
 
 def check_init_functions(resolution: Resolution) -> Iterator[Fault]:

@@ -12,10 +12,10 @@ from wheelfix.actions import Action
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import Assumption, listing
+from wheelfix.package.contents import Contents
 from wheelfix.package.wheel import Wheel
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.source.calls import library_names, may_open_library, may_open_on_import
-from wheelfix.source.files import SourceFiles, has_word
 from wheelfix.source.rehearsal import Miss, System, rehearse
 
 _SONAME = re.compile(r"lib.+\.so\.\d.*")
@@ -28,22 +28,19 @@ def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
     contents = resolution.contents
     python = contents.python
     has_modules = any(binary.is_module for _, binary in resolution.binaries())
-    # A package with extension modules may be huge, so only the files that load are followed there.
-    is_opener = may_open_on_import if has_modules else may_open_library
-    sources = contents.sources_with_a_loader
-    openers = {file.path: source for file, source in sources.items() if is_opener(source)}
-    if not openers:
-        return
-    imported = set()
+    system = _System(resolution)
+    reported = set()
+    openers: dict[str, bytes] = {}
+    imported: set[str] = set()
 
     def follows(file: str) -> bool:
         imported.add(file)
         return not has_modules or file in openers
 
-    system = _System(resolution)
-    reported = set()
     for module in python.files.public_imports(contents.metadata.name):
-        if has_modules and not any(_leads_to(python.files, module, file) for file in openers):
+        # A package with extension modules may be huge, so only the files that load are followed.
+        openers = _openers_named_by(contents, module) if has_modules else _all_openers(contents)
+        if not openers:
             continue
         imported.update(python.files.files_run_by(module))
         for misses in rehearse(python, module, system, follows):
@@ -56,13 +53,26 @@ def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
         yield from _not_followed(openers, system, imported)
 
 
-def _leads_to(files: SourceFiles, module: str, opener: str) -> bool:
-    """Say whether the text of a top-level package shows that it may be, or import, a file."""
-    name = files.module_name(opener)
-    if not name.startswith(f"{module}."):
-        return name == module
-    init = files.read(f"{paths.SITE}/{module.replace('.', '/')}/__init__.py")
-    return has_word(init, name.rpartition(".")[2])
+def _all_openers(contents: Contents) -> dict[str, bytes]:
+    sources = contents.sources_with_a_loader
+    return {file.path: source for file, source in sources.items() if may_open_library(source)}
+
+
+def _openers_named_by(contents: Contents, module: str) -> dict[str, bytes]:
+    """Return the files that load on import, of a package's `__init__` and those that it names."""
+    folder = f"{paths.SITE}/{module.replace('.', '/')}"
+    inside = (f"{folder}/", f"{folder}.py")
+    candidates = [file.path for file in contents.loader_candidates if file.path.startswith(inside)]
+    if not candidates:
+        return {}
+    read = contents.python.files.read
+    words = set(re.split(r"\W+", read(f"{folder}/__init__.py").decode(errors="replace")))
+    openers = {}
+    for path in candidates:
+        name = path.removesuffix(".py").removesuffix("/__init__").removeprefix(folder)
+        if words.issuperset(name.split("/")[1:]) and may_open_on_import(read(path)):
+            openers[path] = read(path)
+    return openers
 
 
 def _most_telling(misses: Sequence[Miss]) -> Miss:

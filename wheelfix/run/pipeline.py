@@ -99,7 +99,7 @@ def _process_distribution(job: Job, environment: "Environment") -> Result:
             job.reach("recovering")
             Journal(dist_info).finish()
         try:
-            package = Installed(dist_info, environment.interpreter, stale)
+            package = Installed(dist_info, environment.interpreter, stale, with_caches=job.write)
         except UnlistedError as error:
             # In an audit, pure Python whose files are not listed is worth a note, not a failure.
             if job.is_audit and not may_have_native_code(dist_info):

@@ -85,8 +85,8 @@ def make_plan(
     results: list[Fault | Assumption] = []
     if not is_about_import or any(may_fail):
         results += swallowed.check(contents, repaired)
-    # An import that fails in a package with binaries names its library, and `why` goes by that.
-    if repaired and not (is_about_import and contents.binaries) and contents.sources_with_a_loader:
+    # `why` has not read all the Python yet, and the rule reads less than this test would.
+    if repaired and (is_about_import or contents.sources_with_a_loader):
         from wheelfix.rules import opened  # it needs the reader of Python
 
         results += opened.check(repaired)

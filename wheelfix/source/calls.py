@@ -79,9 +79,12 @@ def has_a_loader(source: bytes) -> bool:
 
 def may_open_library(source: bytes) -> bool:
     """Whether the source has a function that opens a library, and perhaps a name to give it."""
-    return any(name in source for name in _OPENERS) and _LIBRARY_LIKE.search(source) is not None
+    if not has_a_loader(source) or not any(name in source for name in _OPENERS):
+        return False
+    return _LIBRARY_LIKE.search(source) is not None
 
 
+@functools.lru_cache(maxsize=64)
 def may_open_on_import(source: bytes) -> bool:
     """Whether that may happen at the top level, or in a function that is called from there."""
     if not may_open_library(source):

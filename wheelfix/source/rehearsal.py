@@ -130,7 +130,7 @@ class _Frame:
                     self.set(name, UNKNOWN)
                 case ast.alias(name=name, asname=alias):
                     self.set(alias or name, UNKNOWN)
-                case ast.Call(func=ast.Name(id=name)) if name in self.reader.module.functions:
+                case ast.Call(func=function) if self.reader.module.definitions(last_name(function)):
                     top = self.top or self
                     top.variables |= dict.fromkeys(self.reader.module.declared, UNKNOWN)
 
@@ -334,6 +334,8 @@ class _Rehearsal:
                     return self._block(handler.body, frame) or self._block(node.finalbody, frame)
                 finally:
                     self._handling.pop()
+        if node.handlers and len(node.body) > 1:
+            return self._skip([node], frame)  # an earlier statement may have led to a handler
         raise error
 
     def _with(self, node: ast.With, frame: _Frame) -> _Exit | None:
@@ -345,7 +347,14 @@ class _Rehearsal:
                     if error and not _may_catch(kinds, error.kind):
                         raise error
                     return way_out
+                case ast.Call(func=function) if self._is_own(function, frame):
+                    return self._skip(node.body, frame)  # it may swallow any error
         return self._block(node.body, frame)
+
+    def _is_own(self, function: ast.expr, frame: _Frame) -> bool:
+        module = frame.reader.module
+        is_imported = self._python.files.is_own(module.dotted_name(function))
+        return is_imported or bool(module.definitions(last_name(function)))
 
     def _guarded(
         self, body: Sequence[ast.stmt], frame: _Frame
@@ -460,6 +469,8 @@ class _Rehearsal:
             return UNKNOWN if self._system.has_variable(first) else default
         elif isinstance(owner, str) and name in ("lower", "strip") and not arguments:
             return owner.lower() if name == "lower" else owner.strip()
+        elif frame.reader.module.definitions(name):
+            frame.forget([call])  # such as a class, whose methods are not followed
         return UNKNOWN
 
     def _enter(
