@@ -77,7 +77,11 @@ def _openers_named_by(contents: Contents, module: str) -> dict[str, bytes]:
 
 def _most_telling(misses: Sequence[Miss]) -> Miss:
     """Pick the name by which to report a library. A package tries those of every system."""
-    return min(misses, key=lambda miss: (not miss.is_own, not _SONAME.fullmatch(miss.name)))
+
+    def rank(miss: Miss) -> tuple[bool, ...]:
+        return miss.is_own, bool(_SONAME.fullmatch(miss.name)), miss.is_stem, ".so" in miss.name
+
+    return max(misses, key=rank)
 
 
 def _finding(resolution: Resolution, module: str, miss: Miss) -> Fault | Assumption:
