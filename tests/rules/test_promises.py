@@ -134,6 +134,10 @@ def test_sibling_that_loads_a_library_of_the_same_name(build, venv, is_first, is
     expected = {"shadowed-library"} if fails else set()
     assert codes(check(wheel, siblings=[friend])) == expected
     assert codes(check("pkg", installed=True, python=venv.python)) == expected
+    if fails:
+        error = venv.execute("import pkg", status=1).stderr
+        answer = cli("why", "-", "--python", venv.python, input=error, status=1).stdout
+        assert "friend>1.0" in answer
 
 
 @pytest.mark.parametrize(

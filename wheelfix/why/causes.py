@@ -175,7 +175,8 @@ def _direct_match(
     is_about_symbols = fault.code in SYMBOL_CODES
     if is_about_library:
         return Match.SAME_SUBJECT
-    if is_about_symbols and {*fault.subjects, *fault.versions}.intersection(clues.symbols):
+    names_symbols = is_about_symbols or fault.code is Code.SHADOWED_LIBRARY
+    if names_symbols and {*fault.subjects, *fault.versions}.intersection(clues.symbols):
         return Match.SAME_SUBJECT
 
     is_same_kind = fault.code in clues.codes
