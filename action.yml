@@ -30,7 +30,7 @@ inputs:
     description: true to copy in external libraries with auditwheel, delocate or delvewheel
     default: "false"
   plat:
-    description: With bundle, the platform tag for auditwheel
+    description: With bundle, the platform tag for auditwheel. For check, the machine to judge for
     default: ""
   args:
     description: More arguments for wheelfix, one a line, such as --bundler-arg=--lib-sdir=.vendor

@@ -192,3 +192,9 @@ sys.modules["pkg.pkg"] = None  # as with cv2, it cannot be imported again
 """
     wheel = build({"pkg/__init__.py": init, f"pkg/pkg{EXT}": extension("pkg")})
     assert check(wheel, load_test=True).load_test == "passed"
+
+
+@pytest.mark.parametrize(("project", "outcome"), [("space", "skipped"), ("space_part", "failed")])
+def test_package_in_a_namespace_is_imported_if_it_is_the_project(build, project, outcome):
+    wheel = build({"space/part/__init__.py": "1 / 0"}, "any", project)
+    assert check(wheel, load_test=True).load_test == outcome

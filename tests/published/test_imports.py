@@ -129,6 +129,8 @@ def test_readme_shows_what_try_prints(tmp_path):
     variables = {"VIRTUAL_ENV": str(venv.path), "COLUMNS": "100"}
     result = cli(*shlex.split(command), env=variables, status=1)
 
+    shown = shown.replace("/app/.venv", str(venv.path))
+
     def words(text):  # an index has ever newer versions
         return re.sub(r"\d+(\.\d+)+|\S*/bin/python", "", text).split()
 

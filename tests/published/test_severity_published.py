@@ -7,6 +7,7 @@ import pytest
 from published import fetch
 from support.commands import ROOT, check, cli, codes, messages, repair, repaired, subjects
 
+from wheelfix.rules import swallowed
 from wheelfix.run import read
 from wheelfix.source.python import PackagePython
 
@@ -123,7 +124,8 @@ def test_skipping_files_changes_no_result(glob, monkeypatch):
         return in_files(self, action, near, lambda source: source in parsed or may_matter(source))
 
     monkeypatch.setattr(PackagePython, "_in_files", in_every_file)
-    monkeypatch.setattr(read, "may_catch_a_load", lambda source: True)
+    monkeypatch.setattr(read, "has_a_loader", lambda source: True)
+    monkeypatch.setattr(swallowed, "may_catch_a_load", lambda source: True)
     assert check(wheel) == expected
 
 

@@ -182,7 +182,8 @@ def test_answer_in_the_guide_is_real_output(env, original):
         r'```console\n\$ wheelfix why "(.*?)"\n(.*?)```', guide, re.S
     )
     variables = {"VIRTUAL_ENV": str(env.path), "COLUMNS": "100"}
-    assert cli("why", question, env=variables, status=1).stdout == sample
+    expected = sample.replace("/app/.venv", str(env.path))
+    assert cli("why", question, env=variables, status=1).stdout == expected
 
 
 @linux_only

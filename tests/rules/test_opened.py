@@ -233,11 +233,12 @@ def test_file_that_the_wheel_lacks(build, source, severity):
     [
         "def f(): f(); f()\nf()",
         "def f(x):\n for a in 'a','b','c','d': g(x)\n" + "def g(x): f(x + x)\ng('a')",
+        "".join(f"find_library('wf{number}')\n" for number in range(3000)),
         "x = 'aa'\n" + "x = x + x\n" * 200,
         "x = " + "(" * 90 + "1" + ",)" * 90,
         f"x = f'{{{'9' * 4000}}}'",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_code_that_never_ends_is_given_up(venv, build, source):
     text = f"{HEAD}{source}\ndef later(): ctypes.CDLL({ABSENT!r})"

@@ -89,7 +89,7 @@ def system_packages(manager: str) -> dict[str, str]:
 def _is_on_this_machine(stem: str) -> bool:
     import ctypes.util
 
-    # The name comes from a package, and is handed to the compiler and the linker.
+    # The name comes from a package, and must not pass for a path or an option.
     return bool(re.fullmatch(r"\w[\w.+-]*", stem, re.ASCII) and ctypes.util.find_library(stem))
 
 

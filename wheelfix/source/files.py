@@ -162,7 +162,7 @@ class SourceFiles:
                 names.append(name)
         # Many a wheel also has a stray `scripts` or `utils`.
         namesakes = [name for name in names if _letters(name) == _letters(project)]
-        names = namesakes or names
+        names = namesakes or [name for name in names if not _is_only_a_part(name, project)]
         for name in list(names):
             folder = f"{paths.SITE}/{name}"
             init, inner = f"{folder}/__init__.py", f"{folder}/{name}.py"
@@ -240,6 +240,12 @@ class SourceFiles:
 
 def _is_public(name: str) -> bool:
     return name.isidentifier() and not name.startswith("_") and not _NOT_FOR_USERS.fullmatch(name)
+
+
+def _is_only_a_part(name: str, project: str) -> bool:
+    """Tell a part of a project that has no `__init__.py` on top from one like `google.protobuf`."""
+    namespace, *rest = name.split(".")
+    return len(rest) > 1 or (bool(rest) and _letters(namespace) == _letters(project))
 
 
 def _letters(name: str) -> str:

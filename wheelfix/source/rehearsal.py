@@ -24,7 +24,8 @@ from wheelfix.source.values import NO_LIBRARY, SOMETHING, UNKNOWN, Imported, Val
 
 _LOADERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "dlopen", "load_library")
 _MOST_FILES = 100
-_MOST_STEPS = 100_000
+_MOST_STEPS = 300_000
+_MOST_LIBRARIES = 20
 
 
 class System(ABC):
@@ -71,7 +72,9 @@ def rehearse(
     needed: list[list[Miss]] = []
     granted: set[str] = set()
     place, misses = _Rehearsal(python, system, follows, granted).failure(module)
-    while misses:
+    for _ in range(_MOST_LIBRARIES):
+        if not misses:
+            break
         # With that library the import gets further, and may come upon the next.
         granted.update(miss.name for miss in misses)
         next_place, next_misses = _Rehearsal(python, system, follows, granted).failure(module)
@@ -174,6 +177,11 @@ class _Rehearsal:
             pass
         return None, []
 
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > _MOST_STEPS:
+            raise _TooLongError
+
     # Imports
 
     def _run_file(self, file: str) -> _Frame | None:
@@ -241,6 +249,7 @@ class _Rehearsal:
         """Pass over code that may or may not run. Return the widest way out that it may take."""
         frame.forget(code)
         nodes = list(run_by(*code))
+        self._spend(len(nodes))
         if any(last_name(node) in _LOADERS for node in nodes):
             self._misses = []
         if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes):
@@ -252,6 +261,7 @@ class _Rehearsal:
         return None
 
     def _statement(self, node: ast.stmt, frame: _Frame) -> _Exit | None:
+        self._spend(1)
         match node:
             case ast.Expr(value=value):
                 self._value(value, frame)
@@ -374,9 +384,7 @@ class _Rehearsal:
         return frame.reader.flow.truth(test) if truth is None else truth
 
     def _value(self, node: ast.expr, frame: _Frame) -> Value:
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
-            raise _TooLongError
+        self._spend(1)
         match node:
             case ast.Constant(value=constant):
                 return values.constant(constant)

@@ -67,6 +67,12 @@ class LinuxHost(Host):
             for folder in self._default_folders:
                 yield HostPlace(f"{folder}/{dependency.name}")
 
+    def find_library(self, stem: str) -> bool:
+        # ctypes would start ldconfig, the compiler and the linker for each name.
+        if self.finds(f"lib{stem}.so"):
+            return True
+        return any(name.startswith(f"lib{stem}.") for name in self._listed_libraries)
+
     def judge(self, fault: Fault, binary: Binary) -> Fault | None:
         assert isinstance(binary, ElfBinary)
         if fault.code is Code.PAGE_SIZE:
@@ -131,6 +137,15 @@ class LinuxHost(Host):
                 for name, path in _cache_entries(_CACHE.read_bytes()):
                     by_name[name].append(path)
         return by_name
+
+    @cached_property
+    def _listed_libraries(self) -> list[str]:
+        """The names among which `find_library` looks. musl has no cache."""
+        names = list(self._cache)
+        for folder in self._default_folders if self._loader is MUSL else ():
+            with suppress(OSError):
+                names += os.listdir(folder)
+        return names
 
     @cached_property
     def _glibc(self) -> tuple[int, int] | None:
