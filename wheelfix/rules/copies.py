@@ -16,6 +16,7 @@ from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.scope import library_in
 from wheelfix.resolve.tree import Node, Origin
 from wheelfix.source.calls import Action
+from wheelfix.source.files import has_word
 
 
 def check(resolution: Resolution) -> Iterator[Fault]:
@@ -41,13 +42,25 @@ def check_siblings(resolution: Resolution) -> Iterator[Fault]:
         ours = binding.provider
         if ours is None or ours.origin is not Origin.PACKAGE:
             continue
-        for theirs in namesakes:
-            if theirs.filename != ours.filename or theirs.is_same_as(ours):
-                continue
+        for theirs in _may_be_imported(resolution, ours, namesakes):
             lacking = _lacking_in(theirs, resolution, binding, ours)
             package = siblings.top_level(theirs.path)
             if lacking and (place := _import_before(resolution, binding.requester, package)):
                 yield _shadowed(binding, theirs, place, lacking)
+
+
+def _may_be_imported(resolution: Resolution, ours: Node, others: Sequence[Node]) -> Iterator[Node]:
+    """Yield a library's namesakes in the packages that are required, or named in an `__init__`."""
+    files, requires = resolution.contents.python.files, resolution.contents.metadata.requires
+    inits = b"\n".join(map(files.read, files.inits_above(ours.path)))
+    if not requires and b"import" not in inits:
+        return  # an environment may have many unrelated copies, which are costly to read
+    for theirs in others:
+        if theirs.filename != ours.filename or theirs.is_same_as(ours):
+            continue
+        package = siblings.top_level(theirs.path)
+        if siblings.is_declared(theirs.path, requires) or has_word(inits, package):
+            yield theirs
 
 
 def _import_before(resolution: Resolution, node: Node, package: str) -> str:

@@ -79,7 +79,7 @@ class Reader:
             if handler is None or handler.is_silent or not self.flow.runs(site):
                 continue
             is_helper = self._files.is_own(module.dotted_name(site.func))
-            for fact in self.facts_at(site, Action.LOAD):
+            for fact in self.facts_at(site, Action.LOAD, asks_callers=False):
                 if fact.always and (fact.path or (is_helper and fact.target.isidentifier())):
                     yield fact
 

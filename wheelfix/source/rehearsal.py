@@ -9,9 +9,8 @@ thus happens for real, while one that is not found may still happen.
 import ast
 import builtins
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wheelfix.source import values
@@ -19,8 +18,7 @@ from wheelfix.source.calls import Action
 from wheelfix.source.flow import EXISTS
 from wheelfix.source.module import last_name, run_by
 from wheelfix.source.python import PackagePython
-from wheelfix.source.reader import Reader
-from wheelfix.source.values import NO_LIBRARY, SOMETHING, UNKNOWN, Imported, Value
+from wheelfix.source.values import NO_LIBRARY, SOMETHING, UNKNOWN, Frame, Function, Imported, Value
 
 _LOADERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "dlopen", "load_library")
 _MOST_FILES = 100
@@ -104,46 +102,6 @@ class _Exit(NamedTuple):
     is_certain: bool = True
 
 
-@dataclass
-class _Frame:
-    """The variables of a file's top level, or of one call of a function."""
-
-    reader: Reader
-    top: "_Frame | None" = None
-    variables: dict[str, Value] = field(default_factory=dict)
-    global_names: set[str] = field(default_factory=set)
-    yielded: list[Value] = field(default_factory=list)
-
-    def get(self, name: str) -> Value:
-        if name in self.variables or self.top is None:
-            return self.variables.get(name, UNKNOWN)
-        return self.top.get(name)
-
-    def set(self, name: str, value: Value) -> None:
-        if isinstance(value, tuple) and name in self.reader.module.changes:
-            value = UNKNOWN  # a list that is changed in place
-        owner = self.top if self.top and name in self.global_names else self
-        owner.variables[name] = value
-
-    def forget(self, code: Iterable[ast.AST]) -> None:
-        """Make all unknown that some code may assign, itself or through a function."""
-        for node in run_by(*code):
-            match node:
-                case ast.Name(id=name, ctx=ast.Store()):
-                    self.set(name, UNKNOWN)
-                case ast.alias(name=name, asname=alias):
-                    self.set(alias or name, UNKNOWN)
-                case ast.Call(func=function) if self.reader.module.definitions(last_name(function)):
-                    top = self.top or self
-                    top.variables |= dict.fromkeys(self.reader.module.declared, UNKNOWN)
-
-
-@dataclass(frozen=True, eq=False)
-class _Function:
-    definition: ast.FunctionDef
-    frame: _Frame  # in which it was defined
-
-
 class _Rehearsal:
     """One imagined process. The `granted` libraries count as installed."""
 
@@ -158,7 +116,7 @@ class _Rehearsal:
         self._system = system
         self._follows = follows
         self._granted = granted
-        self._modules: dict[str, _Frame] = {}  # by file
+        self._modules: dict[str, Frame] = {}  # by file
         self._steps = 0
         self._open_tries = 0
         self._handling: list[_RaisedError] = []
@@ -184,7 +142,7 @@ class _Rehearsal:
 
     # Imports
 
-    def _run_file(self, file: str) -> _Frame | None:
+    def _run_file(self, file: str) -> Frame | None:
         if file in self._modules or not file.endswith(".py"):
             return self._modules.get(file)
         if len(self._modules) == _MOST_FILES:
@@ -192,7 +150,7 @@ class _Rehearsal:
         reader = self._python.reader(file)
         if reader is None:
             return None
-        frame = self._modules[file] = _Frame(reader)
+        frame = self._modules[file] = Frame(reader)
         try:
             for statement in reader.module.tree.body:
                 self._are_misses_old = True
@@ -210,7 +168,7 @@ class _Rehearsal:
         if not files and self._open_tries and not self._system.has_module(name.partition(".")[0]):
             raise _RaisedError("ModuleNotFoundError", place)
 
-    def _import_from(self, statement: ast.ImportFrom, frame: _Frame) -> None:
+    def _import_from(self, statement: ast.ImportFrom, frame: Frame) -> None:
         source = frame.reader.module.source_of(statement)
         self._import(source, statement)
         for alias in statement.names:
@@ -237,7 +195,7 @@ class _Rehearsal:
 
     # Statements
 
-    def _block(self, statements: Sequence[ast.stmt], frame: _Frame) -> _Exit | None:
+    def _block(self, statements: Sequence[ast.stmt], frame: Frame) -> _Exit | None:
         for index, statement in enumerate(statements):
             if way_out := self._statement(statement, frame):
                 if not way_out.is_certain:
@@ -245,7 +203,7 @@ class _Rehearsal:
                 return way_out
         return None
 
-    def _skip(self, code: Sequence[ast.AST], frame: _Frame) -> _Exit | None:
+    def _skip(self, code: Sequence[ast.AST], frame: Frame) -> _Exit | None:
         """Pass over code that may or may not run. Return the widest way out that it may take."""
         frame.forget(code)
         nodes = list(run_by(*code))
@@ -260,7 +218,7 @@ class _Rehearsal:
             return _Exit(ast.Break, is_certain=False)
         return None
 
-    def _statement(self, node: ast.stmt, frame: _Frame) -> _Exit | None:
+    def _statement(self, node: ast.stmt, frame: Frame) -> _Exit | None:
         self._spend(1)
         match node:
             case ast.Expr(value=value):
@@ -270,7 +228,7 @@ class _Rehearsal:
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 self._assign([target], self._value(value, frame), frame)
             case ast.FunctionDef(name=name):
-                frame.set(name, _Function(node, frame) if _is_undecorated(node) else UNKNOWN)
+                frame.set(name, Function(node, frame) if _is_undecorated(node) else UNKNOWN)
             case ast.ClassDef(name=name):
                 frame.set(name, UNKNOWN)
             case ast.Global(names=names):
@@ -308,7 +266,7 @@ class _Rehearsal:
                 return self._skip([node], frame)
         return None
 
-    def _assign(self, targets: Sequence[ast.expr], value: Value, frame: _Frame) -> None:
+    def _assign(self, targets: Sequence[ast.expr], value: Value, frame: Frame) -> None:
         for target in targets:
             match target:
                 case ast.Name(id=name):
@@ -318,7 +276,7 @@ class _Rehearsal:
                 case _:
                     frame.forget([target])
 
-    def _loop(self, loop: ast.For, frame: _Frame) -> _Exit | None:
+    def _loop(self, loop: ast.For, frame: Frame) -> _Exit | None:
         items = self._value(loop.iter, frame)
         if not isinstance(items, tuple):
             return _unless_a_break(self._skip([loop], frame))
@@ -331,7 +289,7 @@ class _Rehearsal:
                 return _unless_a_break(way_out)
         return self._block(loop.orelse, frame)
 
-    def _try(self, node: ast.Try, frame: _Frame) -> _Exit | None:
+    def _try(self, node: ast.Try, frame: Frame) -> _Exit | None:
         way_out, error = self._guarded(node.body, frame)
         if error is None:
             # Any call that was not followed may have failed.
@@ -348,7 +306,7 @@ class _Rehearsal:
             return self._skip([node], frame)  # an earlier statement may have led to a handler
         raise error
 
-    def _with(self, node: ast.With, frame: _Frame) -> _Exit | None:
+    def _with(self, node: ast.With, frame: Frame) -> _Exit | None:
         frame.forget(node.items)
         for item in node.items:
             match item.context_expr:
@@ -361,13 +319,13 @@ class _Rehearsal:
                     return self._skip(node.body, frame)  # it may swallow any error
         return self._block(node.body, frame)
 
-    def _is_own(self, function: ast.expr, frame: _Frame) -> bool:
+    def _is_own(self, function: ast.expr, frame: Frame) -> bool:
         module = frame.reader.module
         is_imported = self._python.files.is_own(module.dotted_name(function))
         return is_imported or bool(module.definitions(last_name(function)))
 
     def _guarded(
-        self, body: Sequence[ast.stmt], frame: _Frame
+        self, body: Sequence[ast.stmt], frame: Frame
     ) -> tuple[_Exit | None, _RaisedError | None]:
         self._open_tries += 1
         try:
@@ -379,11 +337,11 @@ class _Rehearsal:
 
     # Expressions
 
-    def _truth(self, test: ast.expr, frame: _Frame) -> bool | None:
+    def _truth(self, test: ast.expr, frame: Frame) -> bool | None:
         truth = values.truth(self._resolve(self._value(test, frame)))
         return frame.reader.flow.truth(test) if truth is None else truth
 
-    def _value(self, node: ast.expr, frame: _Frame) -> Value:
+    def _value(self, node: ast.expr, frame: Frame) -> Value:
         self._spend(1)
         match node:
             case ast.Constant(value=constant):
@@ -424,7 +382,7 @@ class _Rehearsal:
                 self._skip([node], frame)
         return UNKNOWN
 
-    def _and_or(self, node: ast.BoolOp, frame: _Frame) -> Value:
+    def _and_or(self, node: ast.BoolOp, frame: Frame) -> Value:
         decisive = isinstance(node.op, ast.Or)
         for operand in node.values:
             value = self._resolve(self._value(operand, frame))
@@ -447,7 +405,7 @@ class _Rehearsal:
 
     # Calls
 
-    def _call(self, call: ast.Call, frame: _Frame) -> Value:
+    def _call(self, call: ast.Call, frame: Frame) -> Value:
         owner: Value = UNKNOWN
         if isinstance(call.func, ast.Attribute):
             owner = self._value(call.func.value, frame)
@@ -460,7 +418,7 @@ class _Rehearsal:
         keywords = {each.arg: self._value(each.value, frame) for each in call.keywords}
         first = self._resolve(arguments[0]) if arguments else UNKNOWN
 
-        if isinstance(function := self._resolve(callee), _Function):
+        if isinstance(function := self._resolve(callee), Function):
             is_spread = None in keywords or any(isinstance(x, ast.Starred) for x in call.args)
             return self._enter(function, None if is_spread else arguments, keywords)
         if dotted == "ctypes.util.find_library":
@@ -482,11 +440,11 @@ class _Rehearsal:
         return UNKNOWN
 
     def _enter(
-        self, function: _Function, arguments: list[Value] | None, keywords: dict[str | None, Value]
+        self, function: Function, arguments: list[Value] | None, keywords: dict[str | None, Value]
     ) -> Value:
         """Run one of the package's functions. With None, its arguments are not known."""
         definition, outer = function.definition, function.frame
-        frame = _Frame(outer.reader, outer.top or outer)
+        frame = Frame(outer.reader, outer.top or outer)
         frame.variables |= outer.variables if outer.top else {}
         frame.variables |= values.parameters(definition.args, arguments, keywords)
         way_out = self._block(definition.body, frame)
@@ -494,7 +452,7 @@ class _Rehearsal:
             return tuple(frame.yielded)  # with an unknown item for those that were skipped
         return way_out.value if way_out else None
 
-    def _find_library(self, stem: Value, call: ast.Call, frame: _Frame) -> Value:
+    def _find_library(self, stem: Value, call: ast.Call, frame: Frame) -> Value:
         if not isinstance(stem, str):
             return UNKNOWN
         if stem in self._granted or self._system.finds(stem):
@@ -502,7 +460,7 @@ class _Rehearsal:
         self._note(Miss(stem, frame.reader.module.path, call.lineno, is_stem=True))
         return None
 
-    def _load(self, name: Value, call: ast.Call, frame: _Frame) -> Value:
+    def _load(self, name: Value, call: ast.Call, frame: Frame) -> Value:
         if name is None:
             return NO_LIBRARY if self._misses else SOMETHING  # it opens the program itself
         miss = Miss("", frame.reader.module.path, call.lineno)

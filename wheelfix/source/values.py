@@ -1,8 +1,11 @@
-"""The values that a rehearsed import computes with: plain constants, and a few stand-ins."""
+"""The values and variables of a rehearsed import: plain constants, and a few stand-ins."""
 
 import ast
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from wheelfix.source.module import last_name, run_by
+from wheelfix.source.reader import Reader
 
 Value = object
 
@@ -18,6 +21,50 @@ class Imported:
     """A module, or a name in one, such as `ctypes.util.find_library`."""
 
     name: str
+
+
+@dataclass
+class Frame:
+    """The variables of a file's top level, or of one call of a function."""
+
+    reader: Reader
+    top: "Frame | None" = None
+    variables: dict[str, Value] = field(default_factory=dict)
+    global_names: set[str] = field(default_factory=set)
+    yielded: list[Value] = field(default_factory=list)
+
+    def get(self, name: str) -> Value:
+        """Return a variable's value."""
+        if name in self.variables or self.top is None:
+            return self.variables.get(name, UNKNOWN)
+        return self.top.get(name)
+
+    def set(self, name: str, value: Value) -> None:
+        """Assign to a variable, in whichever frame has it."""
+        if isinstance(value, tuple) and name in self.reader.module.changes:
+            value = UNKNOWN  # a list that is changed in place
+        owner = self.top if self.top and name in self.global_names else self
+        owner.variables[name] = value
+
+    def forget(self, code: Iterable[ast.AST]) -> None:
+        """Make all unknown that some code may assign, itself or through a function."""
+        for node in run_by(*code):
+            match node:
+                case ast.Name(id=name, ctx=ast.Store()):
+                    self.set(name, UNKNOWN)
+                case ast.alias(name=name, asname=alias):
+                    self.set(alias or name, UNKNOWN)
+                case ast.Call(func=function) if self.reader.module.definitions(last_name(function)):
+                    top = self.top or self
+                    top.variables |= dict.fromkeys(self.reader.module.declared, UNKNOWN)
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """One of the package's functions."""
+
+    definition: ast.FunctionDef
+    frame: Frame  # in which it was defined
 
 
 def constant(value: object) -> Value:
