@@ -16,7 +16,6 @@ from wheelfix.resolve.resolution import Resolution
 from wheelfix.resolve.scope import library_in
 from wheelfix.resolve.tree import Node, Origin
 from wheelfix.source.calls import Action
-from wheelfix.source.files import has_word
 
 
 def check(resolution: Resolution) -> Iterator[Fault]:
@@ -59,7 +58,7 @@ def _may_be_imported(resolution: Resolution, ours: Node, others: Sequence[Node])
         if theirs.filename != ours.filename or theirs.is_same_as(ours):
             continue
         package = siblings.top_level(theirs.path)
-        if siblings.is_declared(theirs.path, requires) or has_word(inits, package):
+        if siblings.is_declared(theirs.path, requires) or package.encode(errors="replace") in inits:
             yield theirs
 
 
