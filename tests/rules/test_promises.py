@@ -26,9 +26,8 @@ from support.toolchain import (
     calling,
     extension,
     library,
-    linked_to,
+    needing_version,
     program,
-    versioned,
 )
 
 pytestmark = linux_only
@@ -36,10 +35,6 @@ pytestmark = linux_only
 MODULE = "pkg/_ext.abi3.so"
 INIT = "int PyInit__ext(void) { return 0; }"
 ARCH = LINUX.triple.partition("-")[0]
-
-
-def needing(version, name="libm.so.6", **options):
-    return linked_to({name: versioned(name, version)}, **options)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +47,7 @@ def needing(version, name="libm.so.6", **options):
     ],
 )
 def test_newer_than_any_supported_system_is_an_error(build, name, version, severity):
-    (finding,) = check(build({MODULE: needing(version, name, code=INIT)})).findings
+    (finding,) = check(build({MODULE: needing_version(version, name, code=INIT)})).findings
     assert (finding.code, finding.severity) == ("newer-than-tag", severity)
     assert f"@{version}" in finding.message
 
@@ -60,7 +55,7 @@ def test_newer_than_any_supported_system_is_an_error(build, name, version, sever
 def test_optional_file_that_is_too_new_is_a_warning(build):
     files = {
         "pkg/__init__.py": "try:\n    from . import _ext\nexcept ImportError:\n    pass",
-        MODULE: needing("GLIBC_2.34", code=INIT),
+        MODULE: needing_version("GLIBC_2.34", code=INIT),
     }
     assert codes(check(build(files)), "warning") == {"newer-than-tag"}
 
@@ -85,10 +80,12 @@ def test_tag_that_auditwheel_refuses_is_explained_by_file_and_symbol(build, tmp_
     external = tmp_path / "out/libexternal.so"
     external.parent.mkdir()
     code = "int f_external(void) { return 0; }"
-    external.write_bytes(needing("GLIBC_2.29", code=code, flags=["-Wl,-soname,libexternal.so"]))
+    external.write_bytes(
+        needing_version("GLIBC_2.29", code=code, flags=["-Wl,-soname,libexternal.so"])
+    )
     files = {
         f"pkg/_ext{EXT}": extension("_ext", ["libexternal.so"], [external.parent]),
-        "pkg/libown.so": needing("GLIBC_2.27"),
+        "pkg/libown.so": needing_version("GLIBC_2.27"),
     }
     wheel = build(files, PLAIN_LINUX)
     report = repair(wheel, bundle=True, plat=LINUX.platform, ignore=["newer-than-tag"])

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from support import wheels
 from support.commands import check, cli, codes, linux_only, subjects
-from support.toolchain import ARM_MAC, LINUX, MUSL, S390X, library, linked_to, versioned
+from support.toolchain import ARM_MAC, LINUX, MUSL, S390X, library, linked_to, needing_version
 
 import wheelfix
 
@@ -18,10 +18,6 @@ ARCH = LINUX.triple.partition("-")[0]
 
 def manylinux(minor):
     return f"manylinux_2_{minor}_{ARCH}"
-
-
-def needing(version):
-    return linked_to({"libm.so.6": versioned("libm.so.6", version)}, code=INIT)
 
 
 @pytest.fixture
@@ -57,10 +53,13 @@ def test_layer_for_this_machine_does_not_suit_another(layer, plat):
 
 
 def test_summary_names_the_oldest_glibc_and_who_sets_it(layer):
-    layer("old", {"_ext.abi3.so": needing("GLIBC_2.17")}, manylinux(34))
+    layer("old", {"_ext.abi3.so": needing_version("GLIBC_2.17", code=INIT)}, manylinux(34))
     caught = "try:\n    from . import _ext\nexcept ImportError:\n    pass"
-    layer("optional", {"__init__.py": caught, "_ext.abi3.so": needing("GLIBC_2.35")})
-    folder = layer("pkg", {"_ext.abi3.so": needing("GLIBC_2.27")}, manylinux(28))
+    layer(
+        "optional",
+        {"__init__.py": caught, "_ext.abi3.so": needing_version("GLIBC_2.35", code=INIT)},
+    )
+    folder = layer("pkg", {"_ext.abi3.so": needing_version("GLIBC_2.27", code=INIT)}, manylinux(28))
     summary = "The oldest glibc that will do is 2.27, because of pkg."
     assert summary in audit(folder, "--plat", manylinux(27))
 

@@ -162,6 +162,11 @@ def linked_to(libraries, rpath=(), code="", flags=()):
         return gcc(code, flags=[*(Path(scratch, name) for name in libraries), *flags])
 
 
+def needing_version(version, name="libm.so.6", **options):
+    """A Linux library that takes a function of this symbol version from a system library."""
+    return linked_to({name: versioned(name, version)}, **options)
+
+
 def fat(*slices, wide=False):
     head = struct.pack(">2I", 0xCAFEBABF if wide else 0xCAFEBABE, len(slices))
     body = b""

@@ -58,8 +58,10 @@ class Deployment:
         An installer refuses a wheel for a newer system. What is installed already may load all the
         same, and that is for its binaries to show.
         """
-        if self.python and not self._python_tags(metadata):
-            return False
+        if self.python:
+            accepted = installable_on(self.python, self._abi, metadata.platform_tags)
+            if metadata.tags.isdisjoint(accepted):
+                return False
         here = platform_of([self.plat])
         if here is None or "any" in metadata.platform_tags:
             return True
@@ -71,11 +73,8 @@ class Deployment:
         """Return the tags of a package that promised this one machine, and no other."""
         tags = set()
         for tag in metadata.tags:
-            interpreter, abi = tag.interpreter, tag.abi
-            if self.python:
-                interpreter = "cp{}{}".format(*self.python)
-                abi = interpreter + self.abiflags
-            tags.add(Tag(interpreter, abi, self.plat or tag.platform))
+            interpreter = self._interpreter or tag.interpreter
+            tags.add(Tag(interpreter, self._abi or tag.abi, self.plat or tag.platform))
         return frozenset(tags)
 
     def stand_in(self, interpreter: "Interpreter") -> "Interpreter":
@@ -90,10 +89,13 @@ class Deployment:
             version=self.python or interpreter.version,
         )
 
-    def _python_tags(self, metadata: Metadata) -> frozenset[Tag]:
-        assert self.python is not None
-        abi = "cp{}{}".format(*self.python) + self.abiflags
-        return metadata.tags & installable_on(self.python, abi, metadata.platform_tags)
+    @property
+    def _interpreter(self) -> str:
+        return "cp{}{}".format(*self.python) if self.python else ""
+
+    @property
+    def _abi(self) -> str:
+        return self._interpreter + self.abiflags
 
 
 def _is_a_machine(plat: str) -> bool:

@@ -30,7 +30,7 @@ def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
     has_modules = any(binary.is_module for _, binary in resolution.binaries())
     system = _System(resolution)
     reported = set()
-    openers: dict[str, bytes] = {}
+    openers = {} if has_modules else _all_openers(contents)
     imported: set[str] = set()
 
     def follows(file: str) -> bool:
@@ -39,7 +39,8 @@ def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
 
     for module in python.files.public_imports(contents.metadata.name):
         # A package with extension modules may be huge, so only the files that load are followed.
-        openers = _openers_named_by(contents, module) if has_modules else _all_openers(contents)
+        if has_modules:
+            openers = _openers_named_by(contents, module)
         if not openers:
             continue
         imported.update(python.files.files_run_by(module))
@@ -49,7 +50,7 @@ def check(resolution: Resolution) -> Iterator[Fault | Assumption]:
                 reported.add(miss.name)
                 yield _finding(resolution, module, miss)
     # A package with binaries names the system's libraries only as a fallback for its own.
-    if not reported and not contents.binaries:
+    if imported and not reported and not contents.binaries:
         yield from _not_followed(openers, system, imported)
 
 

@@ -63,8 +63,7 @@ class Reader:
 
     def paths_in(self, call: ast.Call) -> list[str]:
         """List the paths that a call such as `os.path.exists(path)` or `path.exists()` is about."""
-        subject = call.args[0] if call.args else getattr(call.func, "value", call.func)
-        return [patterns.normalise(each).text for each in self.evaluator.evaluate(subject)]
+        return [each.text for each in _paths_tested_by(call, self.evaluator)]
 
     def loads_with_a_warning(self) -> Iterator[Fact]:
         """Yield each load of the package's own that every import makes, and whose failure it tells.
@@ -206,9 +205,8 @@ class Reader:
         match node:
             case ast.For(iter=items) | ast.comprehension(iter=items):
                 return any(each.is_certain for each in evaluator.evaluate(items)) or None
-            case ast.Call(func=function, args=arguments) if last_name(function) in EXISTS:
-                tested = arguments[0] if arguments else getattr(function, "value", function)
-                places = [patterns.normalise(each) for each in evaluator.evaluate(tested)]
+            case ast.Call(func=function) if last_name(function) in EXISTS:
+                places = _paths_tested_by(node, evaluator)
                 ours = (each.text for each in places if each.anchor is Anchor.PREFIX)
                 if any(f"{existing}/".startswith(f"{place}/") for place in ours):
                     return True
@@ -321,6 +319,11 @@ class Reader:
             return []
         found = map(patterns.normalise, self.evaluator.evaluate(whole))
         return [each for each in found if each.anchor is Anchor.PREFIX]
+
+
+def _paths_tested_by(call: ast.Call, evaluator: Evaluator) -> list[Pattern]:
+    tested = call.args[0] if call.args else getattr(call.func, "value", call.func)
+    return [patterns.normalise(each) for each in evaluator.evaluate(tested)]
 
 
 def _alias_of(reference: ast.AST, parent: ast.AST) -> str:

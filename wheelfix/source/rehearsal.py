@@ -205,8 +205,8 @@ class _Rehearsal:
 
     def _skip(self, code: Sequence[ast.AST], frame: Frame) -> _Exit | None:
         """Pass over code that may or may not run. Return the widest way out that it may take."""
-        frame.forget(code)
         nodes = list(run_by(*code))
+        frame.forget(nodes)
         self._spend(len(nodes))
         if any(last_name(node) in _LOADERS for node in nodes):
             self._misses = []
@@ -274,7 +274,7 @@ class _Rehearsal:
                 case ast.Attribute(value=owner):  # as in `lib.init.restype = None`
                     self._value(owner, frame)
                 case _:
-                    frame.forget([target])
+                    frame.forget(run_by(target))
 
     def _loop(self, loop: ast.For, frame: Frame) -> _Exit | None:
         items = self._value(loop.iter, frame)
@@ -307,7 +307,7 @@ class _Rehearsal:
         raise error
 
     def _with(self, node: ast.With, frame: Frame) -> _Exit | None:
-        frame.forget(node.items)
+        frame.forget(run_by(*node.items))
         for item in node.items:
             match item.context_expr:
                 case ast.Call(func=function, args=kinds) if last_name(function) == "suppress":
@@ -436,7 +436,7 @@ class _Rehearsal:
         elif isinstance(owner, str) and name in ("lower", "strip") and not arguments:
             return owner.lower() if name == "lower" else owner.strip()
         elif frame.reader.module.definitions(name):
-            frame.forget([call])  # such as a class, whose methods are not followed
+            frame.forget(run_by(call))  # such as a class, whose methods are not followed
         return UNKNOWN
 
     def _enter(

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from wheelfix.source.module import last_name, run_by
+from wheelfix.source.module import last_name
 from wheelfix.source.reader import Reader
 
 Value = object
@@ -46,9 +46,9 @@ class Frame:
         owner = self.top if self.top and name in self.global_names else self
         owner.variables[name] = value
 
-    def forget(self, code: Iterable[ast.AST]) -> None:
-        """Make all unknown that some code may assign, itself or through a function."""
-        for node in run_by(*code):
+    def forget(self, nodes: Iterable[ast.AST]) -> None:
+        """Make all unknown that these nodes may assign, themselves or through a function."""
+        for node in nodes:
             match node:
                 case ast.Name(id=name, ctx=ast.Store()):
                     self.set(name, UNKNOWN)

@@ -117,7 +117,7 @@ class Linux(Platform):
         if self._glibc is None:
             return
         if needed := minimum.minimum_glibc(binary, imports, self._shipped, self._glibc):
-            yield from minimum.newer_than_tag(
+            yield minimum.newer_than_tag(
                 file, binary.arch, needed, self._glibc, is_target=self.is_target
             )
 

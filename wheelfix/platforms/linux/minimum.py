@@ -1,7 +1,7 @@
 """The oldest Linux that a binary loads on, and whether that is newer than its tag promises."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from wheelfix.binary import mangling
 from wheelfix.binary.elf.model import ElfBinary
@@ -53,8 +53,8 @@ def minimum_glibc(
 
 def newer_than_tag(
     file: str, arch: str, minimum: MinimumGlibc, promised: GlibcVersion, *, is_target: bool
-) -> Iterator[Fault]:
-    """Yield the fault of a binary whose `minimum` is newer than the glibc that was promised."""
+) -> Fault:
+    """Return the fault of a binary whose `minimum` is newer than the glibc that was promised."""
     needs = listing(minimum.versions) or "glibc {}.{}".format(*minimum.release)
     if is_target:
         message = f"It needs {needs}, which {_tag(promised)} does not have."
@@ -72,7 +72,7 @@ def newer_than_tag(
     is_hit = is_target or minimum.release > libraries.OLDEST_SUPPORTED
     effect = Effect.FAILS if is_hit else Effect.MAY_FAIL
     subjects = [*minimum.versions, *minimum.unversioned]
-    yield Fault(Code.NEWER_THAN_TAG, effect, file, message, advice, subjects=subjects, arch=arch)
+    return Fault(Code.NEWER_THAN_TAG, effect, file, message, advice, subjects=subjects, arch=arch)
 
 
 def _some_of(symbols: Sequence[Import]) -> str:
