@@ -13,7 +13,7 @@ import zlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import signatures, wheels, windows
+from support import pyodide, signatures, wheels, windows
 from support.archives import FILENAME, RECORD, sample, streamed, with_zip64_headers, zipped
 from support.commands import messages, repair
 from support.handlers import INIT, LEFT_ALONE, NAME, SWALLOWING
@@ -177,6 +177,20 @@ def test_pe(fuzz, build):
     def attempt(rng):
         hot = rng.choice([(0, 0x300), (0x600, len(data))])
         survives(build(files | {"pkg/m.pyd": mutated(rng, data, hot)}, windows.AMD64))
+
+    fuzz(attempt)
+
+
+def test_webassembly(fuzz, build):
+    code = "extern int a __attribute__((weak)), b; int f(void) { return &a - &b; }"
+    data = pyodide.extension("m", ["liba.so"], ["${ORIGIN}/x:$ORIGIN", "/build"], code)
+    files = {"pkg/__init__.py": "from . import m", "pkg/lib/liba.so": pyodide.library("liba.so")}
+
+    def attempt(rng):
+        module = mutated(rng, data, rng.choice([(0, 100), None]))
+        release = rng.choice([pyodide.NEWEST, pyodide.NEWEST, pyodide.WITHOUT_RPATHS])
+        report = survives(build(files | {"pkg/m.abi3.so": module}, release))
+        assert "verification" not in messages(report)
 
     fuzz(attempt)
 

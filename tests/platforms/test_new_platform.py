@@ -25,7 +25,7 @@ class Minimal(Platform):
     binary_format = "ELF"
 
     @classmethod
-    def from_tags(cls, platform_tags, binaries):
+    def from_tags(cls, platform_tags, shipped):
         if TAG not in platform_tags:
             return None
         return cls(frozenset([TAG.removeprefix("minimal_")]), MinimalLoader())

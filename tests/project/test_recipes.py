@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import yaml
-from support import wheels
+from support import pyodide, wheels
 from support.commands import ROOT, SCRIPTS, check, cli, linux_only, run
 from support.recipes import (
     ON_PATH,
@@ -96,6 +96,25 @@ def test_repair_wheel_command_for_phones(build, tmp_path, platform):
     places = {"wheel": wheel, "dest_dir": tmp_path / "repaired", "ldpaths": "/ndk/a:/ndk/b"}
     shell(options.repair_command, tmp_path, env={"HOME": str(tmp_path)}, **places)
     assert (tmp_path / "repaired" / wheel.name).exists()
+
+
+@needs_cibuildwheel
+def test_repair_wheel_command_for_pyodide(build, tmp_path):
+    recipe = documented("docs/guides/ci.md", "repair-wheel-command")
+    options = parsed_by_cibuildwheel(tmp_path, recipe, "pyodide")
+    assert "pip install {project}/tools/wheelfix" in options.before_all
+
+    (tmp_path / ".wheelfix").mkdir()
+    (tmp_path / ".wheelfix/bin").symlink_to(SCRIPTS)
+    files = {
+        "pkg/_ext.abi3.so": pyodide.extension("_ext", ["liba.so"]),
+        "pkg/liba.so": pyodide.library("liba.so"),
+    }
+    wheel = build(files, pyodide.NEWEST)
+    places = {"wheel": wheel, "dest_dir": tmp_path / "repaired"}
+    shell(options.repair_command, tmp_path, env={"HOME": str(tmp_path)}, **places)
+    assert check(wheel).exit_code == 1
+    assert not check(tmp_path / "repaired" / wheel.name).findings
 
 
 @needs_cibuildwheel

@@ -36,7 +36,7 @@ def test_wheel_that_works(glob, code, count):
 
 
 def test_pandas_has_no_finding():
-    assert not check(fetch("pandas-*")).findings
+    assert not check(fetch("pandas-2.3.3-*")).findings
 
 
 def test_mujoco_gains_its_routes(tmp_path):

@@ -92,7 +92,7 @@ def test_pyqt_beside_two_versions_of_qt():
 
 
 def test_pandas_uses_libm_without_naming_it():
-    assert not check(fetch("pandas-*")).findings
+    assert not check(fetch("pandas-2.3.3-*")).findings
 
 
 def test_headroom_uses_new_symbols_without_a_version():

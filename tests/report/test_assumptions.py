@@ -5,11 +5,12 @@ import json
 import jsonschema
 import pytest
 from support import wheels
-from support.commands import ROOT, cli, run
+from support.commands import ROOT, cli
+from support.pyodide import extension
 from support.siblings import user
-from support.toolchain import ARM_MAC, HOST, LINUX, ZIG, library
+from support.toolchain import ARM_MAC, HOST, LINUX, library
 
-PYODIDE = "pyodide_2024_0_wasm32"
+NO_MODEL = "emscripten_3_1_58_wasm32"
 EXCLUDE = "--exclude=libengine*"
 
 
@@ -23,16 +24,10 @@ def last_line(*arguments, **options):
     return cli(*arguments, **options).stdout.splitlines()[-1]
 
 
-@pytest.fixture(scope="module")
-def webassembly(tmp_path_factory):
-    """The files of a package with an extension module for Pyodide."""
-    folder = tmp_path_factory.mktemp("webassembly")
-    (folder / "ext.c").write_text("void *PyInit__ext(void) { return 0; }")
-    flags = ["-target", "wasm32-freestanding", "-nostdlib", "-Wl,--no-entry"]
-    run(ZIG, "cc", *flags, "-Wl,--export=PyInit__ext", "ext.c", "-o", "ext.wasm", cwd=folder)
-    module = (folder / "ext.wasm").read_bytes()
-    assert module.startswith(b"\0asm")
-    return {"pkg/__init__.py": "", "pkg/_ext.cpython-312-wasm32-emscripten.so": module}
+@pytest.fixture
+def webassembly():
+    """The files of a package with an extension module for plain Emscripten."""
+    return {"pkg/__init__.py": "", "pkg/_ext.cpython-312-wasm32-emscripten.so": extension("_ext")}
 
 
 def test_ok_counts_them_and_strict_still_passes(build):
@@ -100,7 +95,7 @@ def test_job_summary_has_them(build, tmp_path):
 
 
 def test_totals_keep_them_apart(build, webassembly):
-    build(webassembly, PYODIDE, name="web")
+    build(webassembly, NO_MODEL, name="web")
     build({"fine.py": ""}, name="fine")
     assert last_line("check", EXCLUDE, build(assuming()).parent) == (
         "3 packages: 1 not checked, 1 ok, 1 ok with assumptions; 3 assumptions (-v lists them)"
@@ -121,13 +116,13 @@ def test_audit_keeps_them_apart(build, venv):
 @pytest.mark.parametrize(
     "arguments", [["check", "--strict"], ["repair"], ["check", "--ignore=not-analysed"]], ids=str
 )
-def test_webassembly_is_not_checked(build, webassembly, arguments):
-    wheel = build(webassembly, PYODIDE, python="cp312-cp312")
+def test_platform_without_a_model_is_not_checked(build, webassembly, arguments):
+    wheel = build(webassembly, NO_MODEL, python="cp312-cp312")
     assert last_line(*arguments, wheel).startswith(f"{wheel}: not checked, ")
 
 
 def test_warning_does_not_hide_that_binaries_were_not_checked(build, webassembly):
-    wheel = build(webassembly, PYODIDE)
+    wheel = build(webassembly, NO_MODEL)
     wheels.write_zip(wheel, wheels.members(wheel) | {"pkg/unlisted.txt": b""})
     assert "can fix none; binaries not checked; 1 assumption" in last_line("check", wheel)
 
@@ -147,7 +142,7 @@ def test_file_for_another_platform_is_named(build):
     assert "1 not analysed in full, 1 ok;" in last_line("check", wheel, healthy)
 
 
-@pytest.mark.parametrize("platform", ["any", PYODIDE])
+@pytest.mark.parametrize("platform", ["any", NO_MODEL])
 def test_pure_python_says_that_it_has_nothing_to_load(build, platform):
     wheel = build({"pkg/__init__.py": ""}, platform)
     assert cli("check", wheel).stdout == f"{wheel}: ok; no native files\n"

@@ -8,10 +8,11 @@ from wheelfix.binary.elf import Elf
 from wheelfix.binary.macho import MachO
 from wheelfix.binary.model import MAGIC_SIZE, Binary, Format
 from wheelfix.binary.pe import Pe
+from wheelfix.binary.wasm import Wasm
 from wheelfix.blob import Blob, FileBlob
 from wheelfix.errors import MalformedBinaryError
 
-_FORMATS = (Elf(), MachO(), Pe())
+_FORMATS = (Elf(), MachO(), Pe(), Wasm())
 _MAGICS = tuple(magic for each in _FORMATS for magic in each.magics)
 
 

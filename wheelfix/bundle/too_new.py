@@ -10,14 +10,14 @@ from wheelfix.environment.siblings import read_host_file
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.faults import Effect, Fault
 from wheelfix.platforms import platform_of
-from wheelfix.platforms.base import Imports
+from wheelfix.platforms.base import Imports, Shipped
 from wheelfix.resolve.resolution import Resolution
 from wheelfix.rules.system import imports_of
 
 
 def faults(tag: str, given: Resolution, externals: Externals) -> Iterator[Fault]:
     """Yield a fault for each file of the wheel, and each library to copy, that is too new."""
-    platform = platform_of([tag], given.contents.binaries)
+    platform = platform_of([tag], Shipped(given.contents.binaries))
     if platform is None:
         return
     advice = f"Build it in the image for {tag}, or pass --plat with the true tag."

@@ -1,34 +1,32 @@
 """All that differs between operating systems, and which wheel tags can be installed together."""
 
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable
 
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
-from wheelfix.binary.model import Binary
 from wheelfix.package.metadata import Metadata
 from wheelfix.platforms.android import Android
-from wheelfix.platforms.base import Platform
+from wheelfix.platforms.base import Platform, Shipped
 from wheelfix.platforms.ios import IOS
 from wheelfix.platforms.linux import Linux
 from wheelfix.platforms.macos import MacOS
+from wheelfix.platforms.pyodide import Pyodide
 from wheelfix.platforms.pythons import version_of
 from wheelfix.platforms.windows import Windows
 
-_PLATFORMS: tuple[type[Platform], ...] = (MacOS, Linux, Windows, Android, IOS)
+_PLATFORMS: tuple[type[Platform], ...] = (MacOS, Linux, Windows, Android, IOS, Pyodide)
 
 _FOR_MANY_VERSIONS = ("none", "abi3", "abi3t")
 
 
-def platform_of(
-    platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]] | None = None
-) -> Platform | None:
+def platform_of(platform_tags: Collection[str], shipped: Shipped | None = None) -> Platform | None:
     """Return the platform that tags such as `win_amd64` promise, if there is a model of it.
 
-    A package's `binaries`, by file name, settle what its tags leave open.
+    What a package has `shipped` settles what its tags leave open.
     """
     for candidate in _PLATFORMS:
-        if platform := candidate.from_tags(platform_tags, binaries or {}):
+        if platform := candidate.from_tags(platform_tags, shipped or Shipped({})):
             return platform
     return None
 

@@ -1,7 +1,7 @@
 """Android, with its loader bionic and auditwheel as its bundler."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from wheelfix.binary.elf.model import ElfBinary
 from wheelfix.binary.model import Binary, Dependency
@@ -9,7 +9,7 @@ from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
 from wheelfix.findings import listing
 from wheelfix.platforms import runtimes
-from wheelfix.platforms.base import ModuleName, Platform
+from wheelfix.platforms.base import ModuleName, Platform, Shipped
 from wheelfix.platforms.linux import elf_route
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.rpaths import repeated_rpaths
@@ -62,9 +62,7 @@ class Android(Platform):
         self._api_level = api_level  # the lowest that the tags promise
 
     @classmethod
-    def from_tags(
-        cls, platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]]
-    ) -> "Android | None":
+    def from_tags(cls, platform_tags: Collection[str], shipped: Shipped) -> "Android | None":
         tags = list(filter(None, map(_TAG.fullmatch, platform_tags)))
         if not tags:
             return None

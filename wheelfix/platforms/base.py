@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheelfix import paths
 from wheelfix.binary.model import Binary, Dependency, Import
 from wheelfix.faults import Fault
+from wheelfix.findings import Assumption
+from wheelfix.package.base import File
 from wheelfix.platforms import runtimes
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.loader import Loader
@@ -59,6 +61,20 @@ class MinimumGlibc(NamedTuple):
     symbols: Sequence[Import]  # all that are too new
 
 
+class Shipped(NamedTuple):
+    """What a package holds."""
+
+    binaries: Mapping[str, Sequence[Binary]]  # by file name
+    files: Sequence[File] = ()  # in the package's order
+
+
+class NoRoute(NamedTuple):
+    """Why no rpath can lead to a folder, and what to do about it."""
+
+    reason: str  # a clause
+    advice: str
+
+
 class Platform(ABC):
     """An operating system, on the architectures that one package's tags promise.
 
@@ -70,6 +86,13 @@ class Platform(ABC):
     imports_globally = False  # an imported module shares its symbols, even without RTLD_GLOBAL
     library_variable = ""  # the environment variable with more folders for its loader to search
     bundler: str | None = None  # a key of `bundle.bundlers.BUNDLERS`. None refuses --bundle
+    other_bundler = "that platform's own tool"  # which that refusal points to
+    python: tuple[int, int] | None = None  # the version of CPython, if it has only one
+    why_not_editable = ""  # a sentence, if no edit of a binary can help
+    no_route = NoRoute(  # for where `route` has none
+        "an rpath cannot express the name of that folder",
+        "Rename the folder so that it has no colon or dollar sign.",
+    )
     has_modes = True  # a program runs only if its file is marked as executable
     routes_in_python = False  # binaries have no rpaths, so a package's Python adds each directory
     is_target = False  # it is the machine that --plat names, and not the oldest of a tag's many
@@ -82,9 +105,7 @@ class Platform(ABC):
 
     @classmethod
     @abstractmethod
-    def from_tags(
-        cls, platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]]
-    ) -> "Platform | None":
+    def from_tags(cls, platform_tags: Collection[str], shipped: Shipped) -> "Platform | None":
         """Return this platform as the tags describe it, or None if they are another's."""
 
     def can_share_machine(self, other: "Platform") -> bool:
@@ -125,6 +146,14 @@ class Platform(ABC):
 
     def flaws_when_opened(self, load: Sequence[tuple[str, Binary]]) -> Iterable[Fault]:
         """Find the faults that show when Python opens the first file, and so loads them all."""
+        return ()
+
+    def opens_on_install(self, path: str) -> bool:
+        """Say whether the installer loads the file at this path, and fails if it cannot."""
+        return False
+
+    def assumptions(self) -> Iterable[Assumption]:
+        """Say what the model takes for granted in every package that has binaries."""
         return ()
 
     # Extension modules

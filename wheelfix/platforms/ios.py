@@ -1,7 +1,7 @@
 """iOS, where each extension module is moved into a framework of its own when the app is built."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 
 from wheelfix import paths
 from wheelfix.binary.macho.model import MachOBinary, Version
@@ -9,7 +9,7 @@ from wheelfix.binary.model import Binary, Dependency, Kind
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault, effect_of_missing
 from wheelfix.findings import listing
-from wheelfix.platforms.base import ModuleName, Platform
+from wheelfix.platforms.base import ModuleName, Platform, Shipped
 from wheelfix.platforms.macos import Apple
 from wheelfix.platforms.macos.dyld import Dyld
 from wheelfix.platforms.rpaths import LOADER_PATH, repeated_rpaths
@@ -39,9 +39,7 @@ class IOS(Apple):
         self._shipped = shipped  # the file names of the package's binaries
 
     @classmethod
-    def from_tags(
-        cls, platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]]
-    ) -> "IOS | None":
+    def from_tags(cls, platform_tags: Collection[str], shipped: Shipped) -> "IOS | None":
         tags = list(filter(None, map(_TAG.fullmatch, platform_tags)))
         if not tags:
             return None
@@ -49,7 +47,7 @@ class IOS(Apple):
             archs=frozenset(tag["arch"] for tag in tags),
             sdks=frozenset(tag["sdk"] for tag in tags),
             oldest=min((int(tag[1]), int(tag[2])) for tag in tags),
-            shipped=frozenset(map(paths.basename, binaries)),
+            shipped=frozenset(map(paths.basename, shipped.binaries)),
         )
 
     def can_share_machine(self, other: Platform) -> bool:

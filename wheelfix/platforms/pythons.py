@@ -31,6 +31,12 @@ def real_tags(metadata: Metadata) -> list[Tag]:
     return real or tags
 
 
+def only_for(version: Version, tag: Tag) -> Tag:
+    """Return the tag of a wheel for the same platform, and for one version of CPython alone."""
+    name = "cp{}{}".format(*version)
+    return Tag(name, name, tag.platform)
+
+
 def imports(tag: Tag, module: ModuleName, shipped_abis: Collection[str]) -> bool:
     """Say whether the Pythons of a tag import a file name, in a package with these ABIs."""
     if not module.abi or tag.interpreter.startswith("py"):

@@ -45,6 +45,7 @@ LATE_RULES: tuple[Rule, ...] = (
     windows.check_runtimes,
     fragile.assumptions,
     modules.assumptions,
+    system.assumptions,
     windows.assumptions,
     files.check_architectures,
 )

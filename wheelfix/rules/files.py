@@ -42,6 +42,14 @@ def check_architectures(resolution: Resolution) -> Iterator[Fault]:
         advice = "Build it for the platform of the tag, or correct the tag."
         yield Fault(Code.MISSING_ARCHITECTURE, Effect.FAILS, name, message, advice)
 
+    refused = _refused_by_installer(resolution)
+    for name, reason in refused.items():
+        if name not in unusable:
+            message = f"The installer loads every file with such a name, and fails: {reason}."
+            advice = "Build it for the platform of the tag, rename it, or leave it out."
+            yield Fault(Code.NOT_LOADABLE, Effect.FAILS, name, message, advice)
+    unusable |= refused
+
     for name, reason in contents.malformed.items():
         if name in unusable:
             continue
@@ -106,17 +114,32 @@ def _unusable_modules(resolution: Resolution) -> dict[str, str]:
         if module is None or module.stem in usable_stems:
             continue
         binaries = contents.binaries.get(file.name, ())
-        if any(binary.is_module for binary in binaries):
-            archs = listing([binary.arch for binary in binaries])
-            unusable[file.name] = f"it is built for {platform.other_system(binaries[0]) or archs}"
-        elif module.abi and not binaries:
-            unusable[file.name] = contents.malformed.get(file.name, "it is not a library")
+        if any(binary.is_module for binary in binaries) or (module.abi and not binaries):
+            unusable[file.name] = _why_unusable(resolution, file.name)
     return unusable
+
+
+def _refused_by_installer(resolution: Resolution) -> dict[str, str]:
+    """The files that an installer would load and cannot, with the reason."""
+    native = {node.name for node in resolution.native}
+    refused = {}
+    for file in resolution.contents.files:
+        if resolution.platform.opens_on_install(file.path) and file.name not in native:
+            refused[file.name] = _why_unusable(resolution, file.name)
+    return refused
+
+
+def _why_unusable(resolution: Resolution, name: str) -> str:
+    contents = resolution.contents
+    if binaries := contents.binaries.get(name):
+        archs = listing([binary.arch for binary in binaries])
+        return f"it is built for {resolution.platform.other_system(binaries[0]) or archs}"
+    return contents.malformed.get(name, "it is not a library")
 
 
 def without_platform(contents: Contents) -> Iterator[Fault]:
     """A note on what goes unexamined where there is no model of the package's loader."""
-    # WebAssembly, for one, has no reader here, so only a file's name shows what it is.
+    # Of a format that has no reader here, only a file's name shows what it is.
     unread = (file.name for file in contents.files if file.name not in contents.binaries)
     if contents.has_code or any(map(paths.looks_like_library, unread)):
         tags = listing(sorted(contents.metadata.platform_tags))

@@ -37,6 +37,8 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
         if machine:
             suffix = node.filename.removeprefix(name.stem)
             return suffix in machine.host.interpreter.extension_suffixes
+        if version := resolution.platform.python:
+            tag = pythons.only_for(version, tag)
         return resolution.platform.imports_from(name) and pythons.imports(tag, name, abis)
 
     left_out: dict[str, Tag] = {}  # by stem, the first tag that has no build of it
@@ -65,7 +67,9 @@ def check_suffixes(resolution: Resolution) -> Iterator[Fault]:
 def assumptions(resolution: Resolution) -> Iterator[Assumption]:
     """Say so if a wheel for any Python 3 has its modules for only one."""
     metadata = resolution.contents.metadata
-    if resolution.surroundings.is_installed or all(x.interpreter != "py3" for x in metadata.tags):
+    if resolution.surroundings.is_installed or resolution.platform.python:
+        return
+    if all(tag.interpreter != "py3" for tag in metadata.tags):
         return
     abis = {name.abi for name in modules_of(resolution).values()} - {"", *pythons.STABLE_ABIS}
     version = pythons.version_of(abis.pop()) if len(abis) == 1 else None
@@ -227,4 +231,6 @@ def _versions(resolution: Resolution, name: ModuleName) -> list[Version]:
         interpreter = machine.host.interpreter
         is_for_another = pythons.version_of(name.abi) not in (None, interpreter.version)
         return [interpreter.version] if interpreter.cpython_abi and not is_for_another else []
+    if version := resolution.platform.python:
+        return [version] if pythons.version_of(name.abi) in (None, version) else []
     return pythons.versions_for(name, resolution.contents.metadata)

@@ -75,7 +75,7 @@ def _harmful(resolution: Resolution, node: Node, binary: Binary) -> Iterator[Fau
         elif loader.voids_search_path(rpath):
             message = f"Its rpath {rpath} makes {loader.name} ignore its whole search path."
             yield removal(Code.FOREIGN_TOKEN, message, [rpath])
-        elif is_build_path(rpath):
+        elif is_build_path(loader.expand(rpath, node.folder) or rpath):
             build_paths.append(rpath)
         elif loader.depends_on_working_directory(rpath):
             relative.append(rpath)

@@ -10,7 +10,7 @@ from wheelfix.binary.model import Binary, Import
 from wheelfix.codes import Code
 from wheelfix.errors import MalformedBinaryError
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import listing
+from wheelfix.findings import Assumption, listing
 from wheelfix.platforms.base import Imports
 from wheelfix.resolve.graph import State
 from wheelfix.resolve.resolution import Resolution
@@ -27,6 +27,12 @@ def check(resolution: Resolution) -> Iterator[Fault]:
         yield from resolution.platform.too_new(node.name, binary, imports)
     if resolution.platform.is_target:
         yield from _desktop_libraries(resolution)
+
+
+def assumptions(resolution: Resolution) -> Iterator[Assumption]:
+    """Say what the model of the platform leaves unjudged."""
+    if resolution.native:
+        yield from resolution.platform.assumptions()
 
 
 def imports_of(resolution: Resolution, node: Node, binary: Binary) -> Imports:

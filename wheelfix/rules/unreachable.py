@@ -73,9 +73,12 @@ class _Router:
                 Code.CROSS_SCHEME, effect_of_missing([dependency]), [wanted], message, advice
             )
         if platform.route(self.node.folder, provider.folder) is None:
-            message = f"It needs {where}, but an rpath cannot express the name of that folder."
-            advice = "Rename the folder so that it has no colon or dollar sign."
-            return self._fault(Code.UNREACHABLE_LIBRARY, Effect.FAILS, [wanted], message, advice)
+            reason, advice = platform.no_route
+            message, effect = f"It needs {where}, but {reason}.", Effect.FAILS
+            if self._may_be_loaded_first(wanted):
+                message += " It loads only if that other package is loaded first."
+                effect = Effect.MAY_FAIL
+            return self._fault(Code.UNREACHABLE_LIBRARY, effect, [wanted], message, advice)
         return None
 
     def _flags_in_the_way(self, wanted: Wanted) -> Fault | None:
@@ -151,14 +154,24 @@ class _Router:
     def _sibling_without_route(self, folder: str, group: Sequence[Wanted]) -> Fault:
         message = (
             f"It needs {listing(_filenames(group))} from {paths.display(folder)} "
-            f"({_evidence(group[0].provider)}), but does not search there, so it loads only if "
-            "that other package is loaded first."
+            f"({_evidence(group[0].provider)}), but does not search there"
         )
-        effect: Effect = Effect.MAY_FAIL
-        # No import ever loads a sibling that is only libraries in the prefix.
-        if group[0].provider.scheme != "site" and self.resolution.surroundings.is_installed:
+        if self._may_be_loaded_first(group[0]):
+            message += ", so it loads only if that other package is loaded first"
+            effect = Effect.MAY_FAIL
+        else:
             effect = effect_of_missing(each.dependency for each in group)
-        return self._fault(Code.SIBLING_WITHOUT_ROUTE, effect, group, message)
+        return self._fault(Code.SIBLING_WITHOUT_ROUTE, effect, group, f"{message}.")
+
+    def _may_be_loaded_first(self, wanted: Wanted) -> bool:
+        """Whether importing a sibling could settle a dependency, with no search for it."""
+        dependency, provider = wanted
+        if provider.origin is Origin.PACKAGE:
+            return False
+        # No import ever loads a sibling that is only libraries in the prefix.
+        if provider.scheme != "site" and self.resolution.surroundings.is_installed:
+            return False
+        return bool(self.resolution.platform.loader.answers_to(provider.filename, dependency))
 
     @property
     def _site_in_prefix(self) -> str:

@@ -26,6 +26,7 @@ from wheelfix.findings import listing
 from wheelfix.package.base import Changes, Package, WritablePackage
 from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
+from wheelfix.platforms.base import Platform
 from wheelfix.resolve.resolver import after_edits
 from wheelfix.run import ignores
 from wheelfix.run.apply import apply
@@ -212,13 +213,14 @@ class Bundling:
 
 
 def _bundler_for(plan: Plan) -> Bundler:
-    if plan.before is None or plan.before.platform.bundler is None:
+    platform = plan.before.platform if plan.before else Platform
+    if platform.bundler is None:
         tags = listing(sorted(plan.contents.metadata.platform_tags))
         raise RepairError(
             f"--bundle has no bundler for wheels tagged {tags}",
-            "Run without --bundle, and copy external libraries in with that platform's own tool.",
+            f"Run without --bundle, and copy external libraries in with {platform.other_bundler}.",
         )
-    return BUNDLERS[plan.before.platform.bundler]
+    return BUNDLERS[platform.bundler]
 
 
 def _with_own_files_first(plan: Plan) -> Plan:

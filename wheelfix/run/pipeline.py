@@ -20,7 +20,7 @@ from wheelfix.package.contents import Contents
 from wheelfix.package.repack import WritableWheel
 from wheelfix.package.wheel import Wheel
 from wheelfix.platforms import platform_of
-from wheelfix.platforms.base import Platform
+from wheelfix.platforms.base import Platform, Shipped
 from wheelfix.report.model import Outcome, Report, Result
 from wheelfix.resolve.resolver import resolve
 from wheelfix.run.commit import carry_out, run_load_test
@@ -197,7 +197,7 @@ def _platform_for(job: Job, contents: Contents) -> Platform | None:
     if job.options.bundle and plat.startswith("musllinux"):
         # A plain tag leaves the C library open, and a module need not link to one.
         tags = {plat if tag.startswith("linux") else tag for tag in tags}
-    platform = platform_of(tags, contents.binaries)
+    platform = platform_of(tags, Shipped(contents.binaries, contents.files))
     if platform and job.deployment and job.deployment.plat and contents.target_tags:
         platform.is_target = True
     return platform

@@ -41,6 +41,8 @@ class Mitigations:
     def for_fault(self, fault: Fault) -> Mitigation | None:
         """The first mitigation that holds for a file that does not load."""
         path = self._path(fault)
+        if self._stops_the_installer(fault):
+            return None
         if reason := self._usage.why_optional(path):
             return Mitigation(f"The file is optional: {reason}.", _NOT_NEEDED)
         if fault.code in _NOT_FOUND or fault.code is Code.UNDERLINKED:
@@ -58,6 +60,8 @@ class Mitigations:
 
     def where_hidden(self, fault: Fault) -> str:
         """A sentence on the first import that hides the failure, if there is one."""
+        if self._stops_the_installer(fault):
+            return ""
         path = self._path(fault)
         is_optional = fault.effect is Effect.FAILS and self._usage.why_optional(path)
         files = self._usage.leading_to(path) if is_optional else [path]
@@ -74,6 +78,13 @@ class Mitigations:
 
     def _path(self, fault: Fault) -> str:
         return self._resolution.contents.by_name[fault.file].path
+
+    def _stops_the_installer(self, fault: Fault) -> bool:
+        """Whether users meet a failure before any of the package's Python runs."""
+        if fault.code is Code.MISSING_INIT_FUNCTION:
+            return False  # the file loads, and only its import fails
+        files = self._usage.leading_to(self._path(fault))
+        return any(map(self._resolution.platform.opens_on_install, files))
 
     def _made_executable(self, path: str) -> Mitigation | None:
         for fact in self._python.find(Action.CHMOD, near=path):

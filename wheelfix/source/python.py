@@ -18,7 +18,7 @@ from wheelfix.source.patterns import UNKNOWN, Anchor, Pattern
 from wheelfix.source.reader import Reader
 from wheelfix.source.startup import Scripts, Startup
 
-_SYSTEMS = {"linux": "linux", "macosx": "darwin", "win": "win32"}
+_SYSTEMS = {"linux": "linux", "macosx": "darwin", "win": "win32", "wasm32": "emscripten"}
 _OLDEST_PYTHON = (3, 8)  # the first that has os.add_dll_directory
 _SYS_PATH = re.compile(rb"sys[\s\\]*\.[\s\\]*path\b")
 _LIBRARY_PATTERN = re.compile(rb"""lib(?<=["'/]lib)|\.(so|dylib|dll)\b""")

@@ -19,6 +19,7 @@ from wheelfix.findings import Finding
 from wheelfix.options import Options
 from wheelfix.package.site import module_name
 from wheelfix.platforms import platform_of
+from wheelfix.platforms.base import Shipped
 from wheelfix.platforms.host import Host
 from wheelfix.report.model import Result
 from wheelfix.resolve.graph import Load
@@ -103,7 +104,9 @@ class Evidence:
         program = self.environment.file_at(str(interpreter.program))
         if program is None or not program.binaries:
             return None
-        platform = platform_of([interpreter.platform], {program.filename: program.binaries})
+        platform = platform_of(
+            [interpreter.platform], Shipped({program.filename: program.binaries})
+        )
         return platform.host(interpreter, program.binaries[0]) if platform else None
 
 

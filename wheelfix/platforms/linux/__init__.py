@@ -9,7 +9,7 @@ from wheelfix.binary.elf.file import ARCHITECTURES
 from wheelfix.binary.elf.model import ElfBinary
 from wheelfix.binary.model import Binary, Dependency, Kind
 from wheelfix.faults import Effect, Fault
-from wheelfix.platforms.base import Imports, MinimumGlibc, ModuleName, Platform
+from wheelfix.platforms.base import Imports, MinimumGlibc, ModuleName, Platform, Shipped
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.linux import faults, libraries, minimum
 from wheelfix.platforms.linux.libraries import GlibcVersion
@@ -54,9 +54,7 @@ class Linux(Platform):
         self._glibc = glibc  # the oldest that the tags promise
 
     @classmethod
-    def from_tags(
-        cls, platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]]
-    ) -> "Linux | None":
+    def from_tags(cls, platform_tags: Collection[str], shipped: Shipped) -> "Linux | None":
         archs = set()
         named = set()
         glibc_versions = []
@@ -70,16 +68,17 @@ class Linux(Platform):
                     glibc_versions.append((int(version[1]), int(version[2])))
         if not archs:
             return None
-        shipped = frozenset(map(paths.basename, binaries))
+        filenames = frozenset(map(paths.basename, shipped.binaries))
         if len(named) == 1:
             return cls(
                 frozenset(archs),
                 named.pop(),
-                shipped,
+                filenames,
                 names_libc=True,
                 glibc=min(glibc_versions, default=None),
             )
-        return cls(frozenset(archs), _likely_loader(binaries, shipped), shipped, names_libc=False)
+        loader = _likely_loader(shipped.binaries, filenames)
+        return cls(frozenset(archs), loader, filenames, names_libc=False)
 
     def can_share_machine(self, other: Platform) -> bool:
         if not isinstance(other, Linux) or self.archs.isdisjoint(other.archs):

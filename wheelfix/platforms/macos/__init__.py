@@ -1,14 +1,14 @@
 """The macOS platform."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from wheelfix import paths
 from wheelfix.binary.macho.model import MachOBinary, Version
 from wheelfix.binary.model import Binary
 from wheelfix.faults import Fault
-from wheelfix.platforms.base import ModuleName, Platform
+from wheelfix.platforms.base import ModuleName, Platform, Shipped
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.macos import faults, libraries
 from wheelfix.platforms.macos.dyld import Dyld, MacHost
@@ -73,9 +73,7 @@ class MacOS(Apple):
         self._oldest = oldest  # for each architecture, the oldest macOS that the tags promise
 
     @classmethod
-    def from_tags(
-        cls, platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]]
-    ) -> "MacOS | None":
+    def from_tags(cls, platform_tags: Collection[str], shipped: Shipped) -> "MacOS | None":
         oldest: dict[str, Version] = {}
         for match in filter(None, map(_TAG.fullmatch, platform_tags)):
             version = int(match["major"]), int(match["minor"])

@@ -9,7 +9,7 @@ from wheelfix.binary.model import Binary
 from wheelfix.binary.pe import PeBinary
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
-from wheelfix.platforms.base import ModuleName, Platform
+from wheelfix.platforms.base import ModuleName, Platform, Shipped
 from wheelfix.platforms.host import Host
 from wheelfix.platforms.windows.libraries import Supplier, may_be_shipped, supplier_of
 from wheelfix.platforms.windows.loader import WindowsHost, WindowsLoader
@@ -34,13 +34,11 @@ class Windows(Platform):
     loader: WindowsLoader
 
     @classmethod
-    def from_tags(
-        cls, platform_tags: Collection[str], binaries: Mapping[str, Sequence[Binary]]
-    ) -> "Windows | None":
+    def from_tags(cls, platform_tags: Collection[str], shipped: Shipped) -> "Windows | None":
         archs = frozenset(_ARCH_OF_TAG[tag] for tag in platform_tags if tag in _ARCH_OF_TAG)
         if not archs:
             return None
-        return cls(archs, WindowsLoader(is_pypy=_links_to_pypy(binaries)))
+        return cls(archs, WindowsLoader(is_pypy=_links_to_pypy(shipped.binaries)))
 
     def host(self, interpreter: "Interpreter", program: Binary) -> Host:
         return WindowsHost(interpreter, program)
