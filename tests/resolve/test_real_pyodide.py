@@ -24,6 +24,8 @@ from wheelfix.run import session
 
 pytestmark = needs_pyodide
 
+ONCE_FAILED = (32,)  # seeds that found a fault, and so are always run
+
 
 def random_rpaths(rng, folder, folders):
     up = "/.." * (folder.count("/") + 1) if folder else ""
@@ -64,7 +66,7 @@ def random_wheel(seed, release, folder):
 
 
 def random_wheels(request, release, folder):
-    seeds = range(request.config.getoption("--graphs"))
+    seeds = sorted({*range(request.config.getoption("--graphs")), *ONCE_FAILED})
     return [random_wheel(seed, release, folder) for seed in seeds]
 
 

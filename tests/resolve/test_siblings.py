@@ -10,6 +10,14 @@ from support.toolchain import ARM_MAC, HOST, LINUX, MUSL, S390X, library
 import wheelfix
 
 
+@pytest.mark.parametrize(
+    ("folder", "code"), [("My_Pkg.libs", "missing-library"), ("other.libs", "assumed-sibling")]
+)
+def test_own_libs_folder_is_no_siblings(build, target, folder, code):
+    module = library(target, "", [target.name("engine")], [f"{target.origin}/../{folder}"])
+    assert codes(check(build({MODULE: module}, target, name="my_pkg"))) == {code}
+
+
 @pytest.mark.parametrize("given", ["wheel", "folder", "glob", "site-packages"])
 def test_sibling_that_is_given(build, tmp_path, given):
     wheel, friend = build(user()), sibling(tmp_path / "others")

@@ -214,7 +214,10 @@ class UnseenSiblings:
         return layout is not None and (layout.shared or folder not in self.known_folders)
 
     def _is_unseen(self, folder: str) -> bool:
-        return f"{paths.SITE}/{siblings.top_level(folder)}" not in self.known_folders
+        top = siblings.top_level(folder)
+        if top.endswith(".libs") and canonicalize_name(top) == f"{self.metadata.name}-libs":
+            return False  # where a bundler puts this very package's libraries
+        return f"{paths.SITE}/{top}" not in self.known_folders
 
 
 def _assumed(folder: str, name: str, why: str) -> Node:
