@@ -177,6 +177,8 @@ def test_old_pyodide_gets_no_edit(build, case):
     assert codes(report) == (set() if loads else {"unreachable-library"})
     assert ("too old to honour an rpath" in messages(report)) != loads
     assert ("Move the library into pkg.libs" in messages(report)) != loads
+    doubts = [each.subjects for each in report.assumptions if "0.26" in each.message]
+    assert doubts == ([("libcore.so",)] if loads and case != "in NAME.libs" else [])
 
 
 @needs_pyodide

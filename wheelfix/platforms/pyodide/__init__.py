@@ -7,7 +7,7 @@ from wheelfix import paths
 from wheelfix.binary.model import Binary
 from wheelfix.binary.wasm import ARCH, WasmBinary
 from wheelfix.faults import Effect, Fault
-from wheelfix.findings import Assumption
+from wheelfix.findings import Assumption, listing
 from wheelfix.platforms.base import ModuleName, NoRoute, Platform, Shipped
 from wheelfix.platforms.linux import elf_route
 from wheelfix.platforms.pyodide.loaders import Emscripten, WithoutRpaths, opens_on_install
@@ -64,6 +64,12 @@ class Pyodide(Platform):
             "define the symbols that they use."
         )
         yield Assumption(kind="system-symbols", file="", message=message)
+        if isinstance(self.loader, WithoutRpaths) and (names := self.loader.found_outside_libs()):
+            message = (
+                "Users have Pyodide 0.27. The tag allows 0.26 too, which may not find "
+                f"{listing(names, most=3)} outside {paths.display(self.loader.libs)}."
+            )
+            yield Assumption(kind="usage", file="", message=message, subjects=tuple(names))
 
     def imports_from(self, module: ModuleName) -> bool:
         return module.machine in ("", _MACHINE)

@@ -56,7 +56,7 @@ class Emscripten(Loader):
 
 
 class WithoutRpaths(Emscripten):
-    """The loader up to Pyodide 0.27, which settles each name once, while a wheel is installed."""
+    """The loader of Pyodide 0.27, which settles each name once, while a wheel is installed."""
 
     def __init__(self, site: str, libs: str, files: Mapping[str, Binary], own_tag: str) -> None:
         """`libs` is the folder NAME.libs. `files` are by install path, in the wheel's order."""
@@ -84,6 +84,12 @@ class WithoutRpaths(Emscripten):
 
     def answers_to(self, soname: str, dependency: Dependency | None) -> list[str]:
         return [dependency.name] if dependency else []
+
+    def found_outside_libs(self) -> list[str]:
+        """List the dependencies that are found, but not in the one folder that is documented."""
+        names = {name for binary in self._files.values() for name, _ in binary.dependencies}
+        found = [name for name in names if self._found.get(name) in self._files]
+        return sorted(name for name in found if paths.folder_of(self._found[name]) != self.libs)
 
     def _open(self, root: str) -> None:
         pending = list(reversed(self._files[root].dependencies))
