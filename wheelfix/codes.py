@@ -108,10 +108,11 @@ class Code(Enum):
     )
     SIBLING_WITHOUT_ROUTE = Explanation(
         topic=Topic.DEPENDENCIES,
-        severity="warning",
+        severity="warning; error on Pyodide",
         example="`import myops` cannot find `libtorch.so`, unless `import torch` comes first.",
         cause="The library is in a sibling (another package in the same `site-packages`), and the "
-        "file does not search there. It loads only once the sibling has loaded it.",
+        "file does not search there. It loads only once the sibling has loaded it, and on "
+        "Pyodide not even then.",
         remedy="wheelfix adds a relative rpath or a DLL directory. The message says whether it saw "
         "the sibling's files or assumed them.",
         recipe=RELATIVE_RPATH,
@@ -288,7 +289,8 @@ class Code(Enum):
         severity="warning",
         example="A macOS module has the rpath `$ORIGIN/lib`, which only Linux understands.",
         cause="An rpath uses a variable that this platform's loader does not know: `$ORIGIN` in "
-        "Mach-O, `@loader_path` in ELF, or `$LIB` on musl.",
+        "Mach-O, `@loader_path` in ELF, or `$LIB` on musl. Pyodide knows `$ORIGIN` only without "
+        "braces, and only at the start of an entry.",
         remedy="wheelfix translates `$ORIGIN` and `@loader_path`, and removes a `$LIB` rpath.",
         recipe=RELATIVE_RPATH,
     )
@@ -397,7 +399,8 @@ class Code(Enum):
         severity="error",
         example='A copy was interrupted, and the import fails with "file too short".',
         cause="The file is truncated, was linked with `-z nodlopen`, or has a defect that macOS "
-        "refuses. On iOS, a module was linked as a bundle, or needs a library in `site-packages`.",
+        "refuses. On iOS, a module was linked as a bundle, or needs a library in `site-packages`. "
+        "In a wheel for Pyodide, a `.so` file is not a WebAssembly library.",
         remedy="Build or link it again, as the finding says.",
     )
     NO_HEADER_ROOM = Explanation(
@@ -419,7 +422,7 @@ class Code(Enum):
     NOT_ANALYSED = Explanation(
         topic=Topic.FILES,
         severity="note",
-        example="A Linux wheel holds a Windows DLL, or a wheel is for Pyodide.",
+        example="A Linux wheel holds a Windows DLL, or a wheel is for FreeBSD.",
         cause="A file was not checked: it is for another platform, it only looks like a binary, or "
         "wheelfix has no model of the wheel's loader.",
         remedy="There is nothing to do. The file is left as it is.",

@@ -154,6 +154,7 @@ def test_colour_only_on_a_terminal_and_not_with_no_color(broken):
     assert "\033" not in cli("check", broken, status=1).stdout
 
 
+@pytest.mark.slow
 def test_progress_only_on_a_terminal(broken):
     slow = ["check", broken, "--test-command", "sleep 2"]
     assert "load-testing pkg-1.0" in on_terminal(*slow)

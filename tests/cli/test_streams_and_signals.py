@@ -81,6 +81,7 @@ def large_library():
     ],
     ids=["reading files", "reading chunks", "compressing", "planning", "verification"],
 )
+@pytest.mark.slow
 def test_ctrl_c_in_long_work(build, tmp_path, more_files, function, call):
     wheel = build(wheels.broken_files() | more_files())
     before = wheel.read_bytes()

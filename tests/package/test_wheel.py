@@ -263,6 +263,7 @@ def limited():
 
 @linux_only
 @pytest.mark.parametrize("kind", REFUSED)
+@pytest.mark.slow
 def test_bad_wheel_is_refused_within_limits(tmp_path, kind):
     make, cause = REFUSED[kind]
     wheel = tmp_path / FILENAME

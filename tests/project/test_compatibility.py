@@ -20,6 +20,8 @@ from support.siblings import sibling, user
 from support.toolchain import HOST, library
 from support.wheels import VALUE
 
+pytestmark = pytest.mark.slow
+
 RELEASES = ["9606f61", "d837755", "2dd3971"]
 # Those that have `why`, `explain`, ignores, baselines and the block of DLL folders.
 LATER_RELEASES = RELEASES[1:]
@@ -150,7 +152,6 @@ def test_configuration_with_every_key(old, build, tmp_path):
     assert wheels.changed(tmp_path / "old" / wheel.name, tmp_path / "new" / wheel.name) == set()
 
 
-@pytest.mark.slow
 def test_hook(old, broken, tmp_path):
     venv = Venv.create(tmp_path / "venv", "--clear")
     old.cli("hook", "install", "pkg", "--python", venv.python)
@@ -162,7 +163,6 @@ def test_hook(old, broken, tmp_path):
     assert not list(venv.site.rglob("*wheelfix*"))
 
 
-@pytest.mark.slow
 def test_journal_of_a_repair_killed_at_any_step(old, venv, broken, tmp_path):
     venv.install(broken)
     site = venv.site

@@ -146,6 +146,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.slow
 def test_cost_is_linear_in_the_handlers(build, shape):
     def calls(count):
         """Function calls, which unlike seconds do not depend on what else the machine does."""

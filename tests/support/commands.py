@@ -1,10 +1,12 @@
 """Running wheelfix, pip and uv as a user does."""
 
 import csv
+import functools
 import shutil
 import subprocess
 import sys
 import sysconfig
+import venv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,8 +43,13 @@ def otool():
     return next(found, None) or pytest.skip("needs llvm-otool")
 
 
+@functools.cache
+def _has_apt_lists():
+    return shutil.which("apt-cache") and run("apt-cache", "pkgnames", "libsoxr0").stdout
+
+
 def needs_apt_lists():
-    if not shutil.which("apt-cache") or not run("apt-cache", "pkgnames", "libsoxr0").stdout:
+    if not _has_apt_lists():
         pytest.skip("needs Debian's package lists")
 
 
@@ -101,7 +108,10 @@ class Venv:
 
     @classmethod
     def create(cls, path, *flags):
-        run(sys.executable, "-m", "venv", *(flags or ["--without-pip"]), path)
+        if flags:
+            run(sys.executable, "-m", "venv", *flags, path)
+        else:
+            venv.create(path, symlinks=sys.platform != "win32")  # much quicker than a process
         return cls(path)
 
     @property

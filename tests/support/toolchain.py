@@ -107,6 +107,11 @@ def _link(
 
 def extension(name, needs=(), rpath=()):
     """An extension module for this interpreter, whose `value()` calls into its needs."""
+    return _extension(name, tuple(needs), tuple(rpath))
+
+
+@functools.cache
+def _extension(name, needs, rpath):
     code = f"""
         #define Py_LIMITED_API 0x030A0000
         #include <Python.h>

@@ -400,6 +400,7 @@ def test_path_outside_site_packages_is_looked_up():
 @pytest.mark.parametrize(
     "piece", ["a", "a.", "/", "a/", "\n", " ", "1-", ".so", "libomp", "Error: ", "/site-packages"]
 )
+@pytest.mark.slow
 def test_time_is_linear_in_the_log(piece):
     start = time.process_time()
     read_clues(f"ImportError: {piece * 100_000} x")

@@ -203,6 +203,7 @@ def test_log_of_100_mb_is_answered_from_its_end(place, clean, tmp_path, encoding
         *("a" * 79 + "\n", "1 ", "a,", "import a\n", ";", "a> ", "Aa."),
     ],
 )
+@pytest.mark.slow
 def test_time_is_linear_in_the_log(place, piece):
     start = time.monotonic()
     place.ask(piece * (500_000 // len(piece)) + " x y", status=0)

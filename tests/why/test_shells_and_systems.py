@@ -250,6 +250,7 @@ def test_system_packages_for_names_with_and_without_a_version():
         ("apk", "libvips.so.42", "so:libvips.so.42"),
     ],
 )
+@pytest.mark.slow
 def test_package_is_named_by_the_managers_own_rule(manager, library, package):
     needs_apt_lists()
     action = SystemInstall(manager, (), libraries=(library,))

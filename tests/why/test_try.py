@@ -20,7 +20,7 @@ from support.places import Place
 from support.readers import clean_environment
 from support.toolchain import EXT, LINUX, extension, library
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]  # each test runs an installer several times
 
 PURE = "py3-none-any"
 SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())

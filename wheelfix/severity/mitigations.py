@@ -37,6 +37,8 @@ class Mitigations:
         failing = {self._path(fault) for fault in faults if fault.effect is Effect.FAILS}
         modules = {self._path(each) for each in faults if each.code is Code.MISSING_INIT_FUNCTION}
         self._usage = Usage(failing, modules, before, after)
+        every_path = (file.path for file in before.contents.files)
+        self._opened_on_install = set(filter(before.platform.opens_on_install, every_path))
 
     def for_fault(self, fault: Fault) -> Mitigation | None:
         """The first mitigation that holds for a file that does not load."""
@@ -81,10 +83,10 @@ class Mitigations:
 
     def _stops_the_installer(self, fault: Fault) -> bool:
         """Whether users meet a failure before any of the package's Python runs."""
-        if fault.code is Code.MISSING_INIT_FUNCTION:
-            return False  # the file loads, and only its import fails
-        files = self._usage.leading_to(self._path(fault))
-        return any(map(self._resolution.platform.opens_on_install, files))
+        # Without its init function a file still loads, and only its import fails.
+        if not self._opened_on_install or fault.code is Code.MISSING_INIT_FUNCTION:
+            return False
+        return not self._opened_on_install.isdisjoint(self._usage.leading_to(self._path(fault)))
 
     def _made_executable(self, path: str) -> Mitigation | None:
         for fact in self._python.find(Action.CHMOD, near=path):
