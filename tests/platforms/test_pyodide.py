@@ -53,6 +53,11 @@ def misnamed():
     return healthy({MODULE: module})
 
 
+def for_a_later_python():
+    code = "extern int PyFrozenDict_Type; int *frozendict(void) { return &PyFrozenDict_Type; }"
+    return healthy({MODULE: extension("_ext", ["libcore.so"], ["$ORIGIN/lib"], code)})
+
+
 WORKING = {
     "rpath": healthy,
     "first of a list": lambda: needing_core(["$ORIGIN/lib:/usr/lib"]),
@@ -92,6 +97,7 @@ BROKEN = {
     "linker script": (lambda: healthy({"pkg/libx.so": "INPUT(libx.so.1)\n"}), "not-loadable"),
     "program as a module": (lambda: healthy({MODULE: program()}), "missing-architecture"),
     "cut short": (lambda: healthy({MODULE: healthy()[MODULE][:-9]}), "missing-architecture"),
+    "variable of a later Python": (for_a_later_python, "undefined-symbol"),
     "misnamed module": (misnamed, "missing-init-function"),
 }
 

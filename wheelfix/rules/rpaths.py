@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from wheelfix import paths
 from wheelfix.binary.model import Binary, Edit
 from wheelfix.codes import Code
 from wheelfix.faults import Effect, Fault
@@ -63,6 +64,10 @@ def _harmful(resolution: Resolution, node: Node, binary: Binary) -> Iterator[Fau
         fault = Fault(code, Effect.LOADS, node.name, message, subjects=rpaths)
         return fault.fixed_by(binary, Edit(remove=tuple(rpaths), add=add))
 
+    def leads_into_site(rpath: str) -> bool:
+        # An absolute path can, on a platform that has site-packages in one fixed place.
+        return f"{loader.expand(rpath, node.folder)}/".startswith(f"{paths.SITE}/")
+
     build_paths, relative = [], []
     for rpath in dict.fromkeys(binary.rpaths):
         if resolution.is_kept(node, rpath):
@@ -75,7 +80,7 @@ def _harmful(resolution: Resolution, node: Node, binary: Binary) -> Iterator[Fau
         elif loader.voids_search_path(rpath):
             message = f"Its rpath {rpath} makes {loader.name} ignore its whole search path."
             yield removal(Code.FOREIGN_TOKEN, message, [rpath])
-        elif is_build_path(loader.expand(rpath, node.folder) or rpath):
+        elif is_build_path(rpath) and not leads_into_site(rpath):
             build_paths.append(rpath)
         elif loader.depends_on_working_directory(rpath):
             relative.append(rpath)

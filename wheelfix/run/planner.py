@@ -210,9 +210,9 @@ class Planner:
         if directories := self._original.search.dll_directories:
             edit = functools.reduce(Edit.__or__, (fault.edit or Edit() for fault in faults))
             return directories.why_not_editable(binary_id.file, edit)
-        if reason := self._original.platform.why_not_editable or self._why_not_editable(
-            binary_id.file
-        ):
+        if reason := self._original.platform.why_not_editable:
+            return reason
+        if reason := self._why_not_editable(binary_id.file):
             return reason
         may_replace = self._original.options.replace_signature
         binary = self._original.contents.binary(binary_id)
