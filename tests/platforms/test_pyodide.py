@@ -61,6 +61,7 @@ def for_a_later_python():
 WORKING = {
     "rpath": healthy,
     "first of a list": lambda: needing_core(["$ORIGIN/lib:/usr/lib"]),
+    "token before a letter": lambda: needing_core(["$ORIGINs"], core="pkgs/libcore.so"),
     "in site-packages": lambda: needing_core(core="libcore.so"),
     "absolute rpath": lambda: needing_core(["/lib/python3.14/site-packages/pkg/lib"]),
     "the Python of the platform": lambda: healthy(module=f"pkg/_ext{NEWEST.suffix}"),
@@ -76,6 +77,10 @@ REPAIRABLE = {
     "braces": (lambda: needing_core(["${ORIGIN}/lib"]), "foreign-token"),
     "token of macOS": (lambda: needing_core(["@loader_path/lib"]), "foreign-token"),
     "second of a list": (lambda: needing_core(["$ORIGIN:$ORIGIN/lib"]), "foreign-token"),
+    "before a letter, in a list": (
+        lambda: needing_core(["$ORIGIN:$ORIGINs"], core="pkgs/libcore.so"),
+        "foreign-token",
+    ),
     "caught import": (lambda: needing_core(source=CAUGHT), "unreachable-library"),
     "build path": (lambda: with_dependency("/home/ci/libcore.so"), "misnamed-need"),
     "relative path": (lambda: with_dependency("./lib/libcore.so"), "misnamed-need"),

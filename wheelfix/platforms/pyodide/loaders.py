@@ -8,7 +8,7 @@ from wheelfix.binary.model import Binary, Dependency
 from wheelfix.platforms.loader import Loader
 from wheelfix.platforms.rpaths import Token
 
-_ORIGIN = Token("$ORIGIN", re.compile(r"\$ORIGIN"))  # never with braces
+_ORIGIN = Token("$ORIGIN", re.compile(r"\$ORIGIN"))  # never with braces, and before any letter
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _PYTHONS_TAG = re.compile(r"\.(cpython|pypy|jython)-\d\d[^./]*(?=\.so(\.\d+)*$)")
 
@@ -32,6 +32,9 @@ class Emscripten(Loader):
         if text.startswith("/"):
             return self._site.expand(text, paths.SITE) or text
         return _ORIGIN.expand(text, folder)
+
+    def depends_on_working_directory(self, rpath: str) -> bool:
+        return self.expand(rpath, ".") is None
 
     def usable_rpaths(self, binary: Binary) -> Sequence[str]:
         return (self._site.spelling, *binary.rpaths)  # Pyodide sets LD_LIBRARY_PATH
