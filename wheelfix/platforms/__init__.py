@@ -12,7 +12,7 @@ from wheelfix.platforms.ios import IOS
 from wheelfix.platforms.linux import Linux
 from wheelfix.platforms.macos import MacOS
 from wheelfix.platforms.pyodide import Pyodide
-from wheelfix.platforms.pythons import version_of
+from wheelfix.platforms.pythons import interpreter_tag, version_of
 from wheelfix.platforms.windows import Windows
 
 _PLATFORMS: tuple[type[Platform], ...] = (MacOS, Linux, Windows, Android, IOS, Pyodide)
@@ -58,7 +58,7 @@ def installable_on(version: tuple[int, int], abi: str | None, platforms: Iterabl
     platforms = list(platforms)
     if abi is None:
         return set(compatible_tags(version, None, platforms))
-    interpreter = f"cp{version[0]}{version[1]}"
+    interpreter = interpreter_tag(version)
     return {
         *cpython_tags(version, [abi], platforms),
         *compatible_tags(version, interpreter, platforms),

@@ -91,7 +91,7 @@ class Deployment:
 
     @property
     def _interpreter(self) -> str:
-        return "cp{}{}".format(*self.python) if self.python else ""
+        return pythons.interpreter_tag(self.python) if self.python else ""
 
     @property
     def _abi(self) -> str:

@@ -24,6 +24,11 @@ def version_of(name: str) -> Version | None:
     return None
 
 
+def interpreter_tag(version: Version) -> str:
+    """Return a version of CPython as a tag spells it, such as `cp313`."""
+    return f"cp{version[0]}{version[1]}"
+
+
 def real_tags(metadata: Metadata) -> list[Tag]:
     """Return the tags, without those such as `cp311-cp312` that a compound tag also spells."""
     tags = sorted(metadata.tags, key=str)
@@ -33,7 +38,7 @@ def real_tags(metadata: Metadata) -> list[Tag]:
 
 def only_for(version: Version, tag: Tag) -> Tag:
     """Return the tag of a wheel for the same platform, and for one version of CPython alone."""
-    name = "cp{}{}".format(*version)
+    name = interpreter_tag(version)
     return Tag(name, name, tag.platform)
 
 

@@ -84,7 +84,7 @@ class Wasm(Format):
         content = FileBlob(copy)
         dylink = _require_dylink(content)
         subsections = {}
-        for each in fmt.sections(content, dylink.body, dylink.end):
+        for each in fmt.subsections(content, dylink):
             subsections[each.id] = content.read(each.start, each.end - each.start)
         if new.dependencies != old.dependencies:
             names = [dependency.name for dependency in new.dependencies]
@@ -98,11 +98,10 @@ class Wasm(Format):
         if dylink is None:
             return {"the content": checksum(content)}
         parts = {"the code and data": checksum(Window(content, dylink.end, content.size))}
-        for each in fmt.sections(content, dylink.body, dylink.end):
+        for each in fmt.subsections(content, dylink):
             if each.id not in (fmt.NEEDED, fmt.RUNTIME_PATH):
-                parts[f"part {each.id} of dylink.0"] = checksum(
-                    Window(content, each.start, each.end)
-                )
+                part = Window(content, each.start, each.end)
+                parts[f"part {each.id} of dylink.0"] = checksum(part)
         return parts
 
 
@@ -112,18 +111,15 @@ def _require_dylink(content: Blob) -> fmt.Section:
         raise MalformedBinaryError("its first section is not dylink.0, so it is no side module")
     if dylink.end - dylink.body > _LARGEST_DYLINK:
         raise MalformedBinaryError(f"its dylink.0 section has over {_LARGEST_DYLINK >> 20} MiB")
-    kinds = [each.id for each in fmt.sections(content, dylink.body, dylink.end)]
+    kinds = [each.id for each in fmt.subsections(content, dylink)]
     if len(set(kinds)) < len(kinds):
         raise MalformedBinaryError("its dylink.0 section repeats one of its parts")
     return dylink
 
 
 def _names(content: Blob, dylink: fmt.Section, kind: int) -> list[str]:
-    for each in fmt.sections(content, dylink.body, dylink.end):
-        if each.id == kind:
-            reader = fmt.Reader(content.read(each.body, each.end - each.body))
-            return [reader.name() for _ in reader.items(_MOST_NAMES)]
-    return []
+    reader = fmt.Reader(fmt.list_in(content, fmt.subsections(content, dylink), kind))
+    return [reader.name() for _ in reader.items(_MOST_NAMES)]
 
 
 def _rpaths(content: Blob, dylink: fmt.Section) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from wheelfix.binary.reading import decode, encode, require_size
+from wheelfix.binary.reading import copy_table, decode, encode, require_size
 from wheelfix.blob import Blob
 from wheelfix.errors import MalformedBinaryError
 
@@ -65,9 +65,25 @@ class Reader:
         return range(count)
 
 
-def sections(content: Blob, start: int = len(HEADER), end: int | None = None) -> Iterator[Section]:
-    """Yield the sections of a module, or the subsections between two offsets."""
-    end = content.size if end is None else end
+def sections(content: Blob) -> Iterator[Section]:
+    """Yield the sections of a module."""
+    return _sections_between(content, len(HEADER), content.size)
+
+
+def subsections(content: Blob, dylink: Section) -> Iterator[Section]:
+    """Yield the parts of dylink.0."""
+    return _sections_between(content, dylink.body, dylink.end)
+
+
+def list_in(content: Blob, candidates: Iterable[Section], kind: int) -> bytes:
+    """Copy the body of a section that holds a list. Without that section, the list is empty."""
+    for section in candidates:
+        if section.id == kind:
+            return copy_table(content, section.body, section.end - section.body)
+    return b"\0"
+
+
+def _sections_between(content: Blob, start: int, end: int) -> Iterator[Section]:
     for _ in range(_MOST_SECTIONS + 1):
         if start == end:
             return

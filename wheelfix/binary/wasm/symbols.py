@@ -1,10 +1,9 @@
 """The imports and exports of a WebAssembly shared library."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from wheelfix.binary.model import Import, SymbolTable
-from wheelfix.binary.reading import copy_table
 from wheelfix.binary.wasm import file as fmt
 from wheelfix.blob import Blob
 
@@ -19,10 +18,10 @@ class WasmSymbols(SymbolTable):
 
     def __init__(self, content: Blob, dylink: fmt.Section) -> None:
         sections = list(fmt.sections(content))
-        subsections = fmt.sections(content, dylink.body, dylink.end)
-        self._imports = _list_in(content, sections, fmt.IMPORT)
-        self._exports = _list_in(content, sections, fmt.EXPORT)
-        self._import_info = _list_in(content, subsections, fmt.IMPORT_INFO)
+        subsections = fmt.subsections(content, dylink)
+        self._imports = fmt.list_in(content, sections, fmt.IMPORT)
+        self._exports = fmt.list_in(content, sections, fmt.EXPORT)
+        self._import_info = fmt.list_in(content, subsections, fmt.IMPORT_INFO)
 
     @cached_property
     def imports(self) -> Sequence[Import]:
@@ -54,14 +53,6 @@ class WasmSymbols(SymbolTable):
             if flags & _BINDING_MASK == _WEAK:
                 names.add(name)
         return names
-
-
-def _list_in(content: Blob, sections: Iterable[fmt.Section], kind: int) -> bytes:
-    """Copy the body of a section. Without that section, the list is empty."""
-    for section in sections:
-        if section.id == kind:
-            return copy_table(content, section.body, section.end - section.body)
-    return b"\0"
 
 
 def _skip_description(reader: fmt.Reader) -> None:
